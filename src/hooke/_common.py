@@ -1,0 +1,83 @@
+"""Type names, warning classes and argument checks that every layer shares."""
+
+import math
+from collections.abc import Callable, Collection
+from numbers import Integral, Real
+from typing import Any, Generic, TypeAlias, TypeVar
+
+import numpy as np
+
+Array: TypeAlias = Any
+"""An array of NumPy, JAX or PyTorch."""
+Floats: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+Indices: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+Mask: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+
+T = TypeVar("T")
+
+
+class HookeWarning(UserWarning):
+    """A result that deserves a second look."""
+
+
+class DataWarning(HookeWarning):
+    """Something in the table that deserves a second look."""
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+
+
+def check_count(name: str, value: object, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number, {least} or more; got {value!r}.")
+
+
+def check_number(name: str, value: Any, *, positive: bool = False) -> None:
+    is_number = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    if not is_number or value < 0 or (positive and value == 0):
+        bound = "above zero" if positive else "zero or more"
+        raise ValueError(f"{name} must be a finite number, {bound}; got {value!r}.")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+class lazy(Generic[T]):
+    """`functools.cached_property` without the lock that, in Python 3.11, all instances share."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self._compute = compute
+        self.__doc__ = compute.__doc__
+
+    def __get__(self, instance: Any, owner: type | None = None) -> T:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value = instance.__dict__[self._compute.__name__] = self._compute(instance)
+        return value
+
+
+class Deferred(Generic[T]):
+    """A costly value, computed when first asked for.
+
+    The recipe may hold training rows, so a pickled or saved copy holds only the value. With
+    ``keep=False`` such a copy holds None unless the value was already known.
+    """
+
+    def __init__(self, recipe: Callable[[], T], *, keep: bool = True) -> None:
+        self._recipe: Callable[[], T] | None = recipe
+        self._keep = keep
+        self._value: Any = None
+
+    def get(self) -> T:
+        if recipe := self._recipe:
+            self._value, self._recipe = recipe(), None
+        return self._value
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"value": self.get() if self._keep else self._value}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._recipe, self._keep, self._value = None, True, state["value"]

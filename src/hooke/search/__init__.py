@@ -1,0 +1,26 @@
+"""Choosing a strength by validation, for any solver."""
+
+from hooke.search._result import SearchResult, clearly_better
+from hooke.search._search import check_gamma, search
+from hooke.search._solver import Job, Scale, Score, Solver, score_rows
+from hooke.search._splits import Rows, Split, hold_out, make_splits, rank_rows
+from hooke.search._workers import Workers, stop_if_interrupted
+
+__all__ = [
+    "Job",
+    "Rows",
+    "Scale",
+    "Score",
+    "SearchResult",
+    "Solver",
+    "Split",
+    "Workers",
+    "check_gamma",
+    "clearly_better",
+    "hold_out",
+    "make_splits",
+    "rank_rows",
+    "score_rows",
+    "search",
+    "stop_if_interrupted",
+]

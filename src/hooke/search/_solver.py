@@ -1,0 +1,81 @@
+"""What the search asks of a solver."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Protocol
+
+import numpy as np
+
+from hooke._common import Floats
+
+
+class Job(NamedTuple):
+    """Train at one strength on one split."""
+
+    split: int
+    gamma: float
+
+
+class Score(NamedTuple):
+    """The outcome of a job. Errors are weighted means without the penalty."""
+
+    validation: float
+    train: float
+    weight: float
+    """The total weight of the validation rows."""
+    standard_error: float
+    rows: Floats | None = None
+    """Shape (2, validation rows): each row's error and weight. Needed to compare row by row."""
+    model: Any = None
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Where to look: strengths ``origin · 10^(k / per_decade)``, first for each k in `start`."""
+
+    origin: float
+    per_decade: int
+    start: range
+    lowest: float
+    highest: float
+    race: bool = False
+    """Each job is costly: give further splits only to strengths that may still win."""
+    with_zero: bool = False
+
+    def gamma(self, k: int) -> float:
+        return self.origin * 10.0 ** (k / self.per_decade)
+
+    def allows(self, k: int) -> bool:
+        return self.lowest * (1 - 1e-9) <= self.gamma(k) <= self.highest * (1 + 1e-9)
+
+
+class Solver(Protocol):
+    """Trains one kind of model on the splits of one data set."""
+
+    @property
+    def n_splits(self) -> int: ...
+
+    @property
+    def batching(self) -> Literal["job", "split", "all"]:
+        """How much work one call of `scores` should be given."""
+
+    def scale(self) -> Scale:
+        """Where an automatic search starts."""
+
+    def scores(self, jobs: Sequence[Job]) -> list[Score]:
+        """One score for each job."""
+
+
+def mean_and_standard_error(values: Floats, weights: Floats) -> tuple[Any, Any]:
+    """The weighted mean over the first axis, and its standard error."""
+    shares = weights / weights.sum()
+    mean = shares @ values
+    return mean, np.sqrt(shares @ (values - mean) ** 2 / max(len(weights) - 1, 1))
+
+
+def score_rows(errors: Floats, weights: Floats, train: float, model: Any = None) -> Score:
+    """The score of a model with these errors on the validation rows."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        mean, spread = mean_and_standard_error(errors, weights)
+    rows = np.stack([errors, weights])
+    return Score(float(mean), train, float(weights.sum()), float(spread), rows, model)

@@ -1,0 +1,129 @@
+"""Running tasks through joblib, with a progress bar and a prompt stop."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cache
+from numbers import Integral
+from typing import Any, Self, TypeVar
+
+import joblib
+from joblib.parallel import get_active_backend
+from threadpoolctl import ThreadpoolController
+
+Shared = TypeVar("Shared")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_task = threading.local()
+
+
+@dataclass
+class _Signal:
+    """Shared by the threads of one `map`. A worker in another process gets an inert copy."""
+
+    stopped: bool = False
+    running: set[int] = field(default_factory=set)
+
+
+class _Interrupted(Exception):
+    pass
+
+
+def stop_if_interrupted() -> None:
+    """Call this often in a long task: Ctrl-C reaches only the main thread."""
+    if (signal := getattr(_task, "signal", None)) and signal.stopped:
+        raise _Interrupted
+
+
+def _run(
+    function: Callable[[Shared, Item], Result], shared: Shared, item: Item, signal: _Signal
+) -> Result:
+    _task.signal = signal
+    signal.running.add(threading.get_ident())
+    try:
+        stop_if_interrupted()
+        return function(shared, item)
+    finally:
+        signal.running.discard(threading.get_ident())
+        _task.signal = None
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+class Workers:
+    """The workers of one fit: threads, unless a joblib backend is configured. A context manager."""
+
+    def __init__(
+        self, n_jobs: int | None, progress: str | None = None, prefer: str = "threads"
+    ) -> None:
+        if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+            raise ValueError(f"n_jobs must be a whole number other than 0; got {n_jobs!r}.")
+        self._n_jobs, self._label, self._prefer = n_jobs, progress, prefer
+        self._stack = ExitStack()
+        self._bar: Any = None
+        self._sent: dict[int, tuple[object, object]] = {}
+
+    def __enter__(self) -> Self:
+        if self._label:
+            from rich.console import Console
+            from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+            columns = "{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+            console = Console(stderr=True)
+            silent = not (console.is_terminal or console.is_jupyter)
+            bar = Progress(*columns, console=console, transient=True, disable=silent)
+            self._bar = self._stack.enter_context(bar)
+            self._bar.add_task(self._label, total=0)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._stack.close()
+        self._sent.clear()
+
+    def map(
+        self, function: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item]
+    ) -> list[Result]:
+        """``function(shared, item)`` for each item, in order."""
+        self._show(total=len(items))
+        if len(items) == 1:
+            results = [function(shared, items[0])]
+            self._show(done=1)
+            return results
+        signal, results = _Signal(), []
+        sent = self._send_once(shared)
+        parallel = joblib.Parallel(
+            self._n_jobs, prefer=self._prefer, return_as="generator", batch_size=1
+        )
+        # Tasks already fill the cores; BLAS threads would only spin against them.
+        with _thread_pools().limit(limits=1, user_api="blas"):
+            outputs = parallel(joblib.delayed(_run)(function, sent, i, signal) for i in items)
+            try:
+                for result in outputs:
+                    results.append(result)
+                    self._show(done=1)
+            finally:
+                signal.stopped = True
+                while signal.running:
+                    time.sleep(0.005)
+        return results
+
+    def _send_once(self, shared: object) -> object:
+        """On Dask, a handle to a copy on every worker; joblib would resend it with each round."""
+        client = getattr(get_active_backend(prefer=self._prefer)[0], "client", None)
+        if client is None:
+            return shared
+        if id(shared) not in self._sent:
+            [handle] = client.scatter([shared], broadcast=True, hash=False)
+            self._sent[id(shared)] = shared, handle
+        return self._sent[id(shared)][1]
+
+    def _show(self, total: int = 0, done: int = 0) -> None:
+        if self._bar:
+            task = self._bar.tasks[0]
+            self._bar.update(task.id, total=task.total + total, advance=done)
