@@ -1,0 +1,111 @@
+"""The exact minimum of a quadratic plus L1, by an active-set method that starts warm."""
+
+import numpy as np
+from scipy.linalg import qr_delete
+from scipy.linalg.lapack import dpotrf, dtrtrs
+
+from hooke._common import Floats, Indices
+
+_JITTER = 1e-13
+_OPTIMAL = 1e-10
+
+
+class ActiveSet:
+    """Minimises ``wᵀ(G + diag(ridge))w − 2cᵀw + 2 Σ t·|w|`` for one c and t after another.
+
+    It keeps a Cholesky factor for the nonzero weights. With their signs fixed the minimum is one
+    solve; a weight that would change sign leaves, and a zero weight whose gradient exceeds its
+    threshold enters. It stops when the optimality conditions hold.
+    """
+
+    def __init__(self, gram: Floats, ridge: Floats, start: Floats) -> None:
+        self._gram, self._ridge = gram, ridge + _JITTER * gram.diagonal() + 1e-300
+        active = np.flatnonzero(start)
+        # Small weights are the likeliest to leave, which is cheapest from the end.
+        active = active[np.argsort(-np.abs(start[active]))]
+        block = gram[active][:, active] + np.diag(self._ridge[active])
+        factor, failure = dpotrf(block) if len(active) else (block, 0)
+        if failure:
+            active = active[:0]
+        self._size = size = len(active)
+        n = len(start)
+        self._active, self._values, self._signs = np.zeros(n, int), np.zeros(n), np.zeros(n)
+        self._factor = np.zeros((n, n), order="F")
+        self._rows = np.empty((n, n))
+        self._active[:size], self._values[:size] = active, start[active]
+        self._signs[:size] = np.sign(start[active])
+        self._factor[:size, :size] = factor[:size, :size]
+        # Gram rows of the active weights, in no order, so that one can leave without a shift.
+        self._rows[:size], self._slots = gram[active], np.zeros(n, int)
+        self._slots[:size] = np.arange(size)
+        norms = np.sqrt(gram.diagonal() + self._ridge)
+        self._inverse_norms = 1 / norms
+
+    def solve(self, cross: Floats, thresholds: Floats) -> Floats:
+        slack = thresholds * (1 + _OPTIMAL) + 1e-13 * np.abs(cross).max(initial=0)
+        has_free = not thresholds.all()
+        scattered = np.empty(len(cross))
+        for _ in range(20 * len(cross) + 100):
+            active = self._settle(cross, thresholds, has_free)
+            size = len(active)
+            scattered[self._slots[:size]] = self._values[:size]
+            pull = cross - scattered[:size] @ self._rows[:size]
+            excess = (np.abs(pull) - slack) * self._inverse_norms
+            excess[active] = 0
+            if not len(excess) or excess[worst := excess.argmax()] <= 0:
+                break
+            if not self._enter(int(worst), np.sign(pull[worst])):
+                slack[worst] = np.inf
+        weights = np.zeros(len(cross))
+        weights[self._active[: self._size]] = self._values[: self._size]
+        return weights
+
+    def _settle(self, cross: Floats, thresholds: Floats, has_free: bool) -> Indices:
+        """Move to the minimum over the active weights, dropping any that reach zero."""
+        while size := self._size:
+            active, values, signs = self._active[:size], self._values[:size], self._signs[:size]
+            limits, factor = thresholds[active], self._factor[:, :size]
+            half = dtrtrs(factor, cross[active] - limits * signs, 0, 1)[0]
+            goal = dtrtrs(factor, half)[0]
+            agreement = goal * signs
+            if has_free:
+                agreement[limits == 0] = 1
+            if agreement.min() > 0:
+                values[:] = goal
+                break
+            crossing = np.flatnonzero(agreement <= 0)
+            distances = np.abs(values[crossing])
+            reach = distances / (distances - agreement[crossing] + 1e-300)
+            values += reach.min() * (goal - values)
+            self._leave(int(crossing[reach.argmin()]))
+        return self._active[: self._size]
+
+    def _enter(self, j: int, sign: float) -> bool:
+        size, row = self._size, self._gram[j]
+        column = row[self._active[:size]]
+        if size:
+            column = dtrtrs(self._factor[:, :size], column, 0, 1)[0]
+        # A column that the active ones span gets a tiny pivot; the next step swaps one out.
+        pivot = max(row[j] - column @ column, 0) + self._ridge[j]
+        if row[j] <= 0:
+            return False
+        self._factor[:size, size], self._factor[size, size] = column, pivot**0.5
+        self._active[size], self._values[size], self._signs[size] = j, 0.0, sign
+        self._rows[size], self._slots[size] = row, size
+        self._size += 1
+        return True
+
+    def _leave(self, position: int) -> None:
+        size, factor = self._size, self._factor
+        freed, last = self._slots[position], int(self._slots[:size].argmax())
+        self._rows[freed], self._slots[last] = self._rows[size - 1], freed
+        if position < size - 1:
+            tail = factor[position:size, position:size]
+            _, rotated = qr_delete(
+                np.eye(len(tail), order="F"), tail, 0, 1, "col", check_finite=False
+            )
+            factor[:position, position : size - 1] = factor[:position, position + 1 : size]
+            factor[position:size, position : size - 1] = rotated
+            for array in (self._active, self._values, self._signs, self._slots):
+                array[position : size - 1] = array[position + 1 : size]
+        self._size -= 1

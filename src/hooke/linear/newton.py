@@ -1,0 +1,189 @@
+"""Newton's method for the elastic-net family under any loss, along a path of strengths."""
+
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dpotrs
+
+from hooke._common import Floats, HookeWarning, lazy
+from hooke.linear.active_set import ActiveSet
+from hooke.linear.design import Design, Standardized
+from hooke.linear.moments import BLOCK_ROWS
+from hooke.search import stop_if_interrupted
+
+_MAX_STEPS = 200
+_DENSE_PARAMETERS = 1200
+_DENSE_FLOPS = 4e9
+_CHEAP_FLOPS = 2e6
+
+
+class Newton:
+    """Minimises ``½E`` over ``θ``: a row of weights for each input, then the biases.
+
+    Small problems solve each quadratic model exactly, with a Hessian that is kept for as long as
+    it converges quickly. Large ones use conjugate gradients within the current orthant.
+    """
+
+    def __init__(self, design: Design, matrix: Standardized, start: Floats, tolerance: float):
+        self._design, self._matrix, self._tolerance = design, matrix, tolerance
+        self._weights = design.weights[:, None]
+        flops = matrix.shape[0] * start.size**2
+        is_sparse = matrix.offsets is not None
+        self._is_dense = start.size <= _DENSE_PARAMETERS and flops <= _DENSE_FLOPS / 20**is_sparse
+        if self._is_dense:
+            self._matrix = Standardized(matrix.dense())
+        self._is_cheap = flops <= _CHEAP_FLOPS
+        self._hessian: Floats | None = None
+        self._accept(start, self._apply(start) + design.offsets)
+
+    def solve(self, l1: Floats, l2: Floats) -> Floats:
+        """The minimum with the penalty ``Σ l1·|w| + l2·w²``, factors given per input."""
+        thresholds, ridge = (np.append(f, 0)[:, None] + 0 * self.theta for f in (l1 / 2, l2))
+
+        def penalty(theta: Floats) -> float:
+            return float((thresholds * np.abs(theta) + ridge / 2 * theta**2).sum())
+
+        last_gain = np.inf
+        floor = 1e-9 * self._design.total * max(float(np.var(self._design.targets)), 1e-300)
+        for _ in range(_MAX_STEPS):
+            stop_if_interrupted()
+            theta, gradient = self.theta, self._gradient + ridge * self.theta
+            value = self.error / 2 + penalty(theta)
+            find_step = self._exact_step if self._is_dense else self._truncated_step
+            step = find_step(gradient, thresholds, ridge)
+            shift = (thresholds * (np.abs(theta + step) - np.abs(theta))).sum()
+            gain = -float((gradient * step).sum() + shift)
+            if abs(gain) <= self._tolerance * (value + floor):
+                break
+            change, length = self._apply(step), 1.0
+            while length > 1e-8:
+                outputs = self.outputs + length * change
+                error = self._error(outputs)
+                fall = value - error / 2 - penalty(theta + length * step)
+                if fall >= 1e-4 * length * gain - 1e-14 * value:
+                    self._accept(theta + length * step, outputs, error)
+                    break
+                length /= 2
+            else:
+                break
+            if self._is_cheap or length < 1 or gain > 0.05 * last_gain:
+                self._hessian = None
+            last_gain = gain
+        else:
+            warnings.warn(
+                f"The linear solver stopped after {_MAX_STEPS} steps, short of the minimum. A "
+                "stronger gamma, or standardize=True, makes the problem easier.",
+                HookeWarning,
+                stacklevel=2,
+            )
+        return self.theta
+
+    def _apply(self, theta: Floats) -> Floats:
+        return self._matrix @ theta[:-1] + theta[-1]
+
+    def _pull_back(self, residuals: Floats) -> Floats:
+        bias = residuals.sum(axis=0) * self._design.fit_intercept
+        return np.vstack([self._matrix.transposed_times(residuals), bias])
+
+    def _error(self, outputs: Floats) -> float:
+        return float(self._design.weights @ self._design.loss.rows(outputs, self._design.targets))
+
+    def _accept(self, theta: Floats, outputs: Floats, error: float | None = None) -> None:
+        self.theta, self.outputs = theta, outputs
+        self.error = self._error(outputs) if error is None else error
+        self.residuals = self._design.loss.residuals(outputs, self._design.targets) * self._weights
+        self._gradient = self._pull_back(self.residuals)
+
+    def _exact_step(self, gradient: Floats, thresholds: Floats, ridge: Floats) -> Floats:
+        if self._hessian is None:
+            self._hessian = self._build_hessian()
+        hessian, theta = self._hessian, self.theta.T.ravel()
+        # Adding a constant to every class's logit changes nothing: damping fixes that freedom.
+        diagonal = ridge.T.ravel() + 1e-11 * hessian.diagonal() + 1e-30
+        if thresholds.any():
+            cross = hessian @ theta + diagonal * theta - gradient.T.ravel()
+            step = ActiveSet(hessian, diagonal, theta).solve(cross, thresholds.T.ravel()) - theta
+        else:
+            factor, failure = dpotrf((hessian + np.diag(diagonal)).T, overwrite_a=True)
+            if failure:
+                return self._truncated_step(gradient, thresholds, ridge)
+            step = -dpotrs(factor, gradient.T.ravel())[0]
+        return step.reshape(self.theta.shape[::-1]).T
+
+    def _build_hessian(self) -> Floats:
+        """In the order of ``θ.T.ravel()``."""
+        width, n_outputs = self.theta.shape
+        hessian = np.zeros((self.theta.size,) * 2)
+        diagonal, rank_one = self._design.loss.curvature(self.outputs)
+        for start in range(0, len(diagonal), BLOCK_ROWS):
+            block = slice(start, start + BLOCK_ROWS)
+            values, weights = self._matrix.values[block], self._weights[block]
+            rows = np.full((len(values), width), float(self._design.fit_intercept))
+            rows[:, :-1] = values
+            for k in range(n_outputs):
+                scaled = rows * np.sqrt(weights * diagonal[block, k, None])
+                own = slice(k * width, (k + 1) * width)
+                hessian[own, own] += scaled.T @ scaled
+            if rank_one is not None:
+                shares = np.sqrt(weights) * rank_one[block]
+                scaled = (shares[:, :, None] * rows[:, None]).reshape(len(rows), -1)
+                hessian -= scaled.T @ scaled
+        return hessian
+
+    def _truncated_step(self, gradient: Floats, thresholds: Floats, ridge: Floats) -> Floats:
+        theta = self.theta
+        signs = np.where(theta != 0, np.sign(theta), -np.sign(gradient))
+        is_free = (theta != 0) | (np.abs(gradient) > thresholds)
+        is_free[-1] &= self._design.fit_intercept
+        slope = (gradient + thresholds * signs) * is_free
+        diagonal, rank_one = self._design.loss.curvature(self.outputs)
+        diagonal = diagonal * self._weights
+        typical = diagonal.mean(axis=1)
+        scales = np.append(self._column_squares * typical.mean(), typical.sum())[:, None] + ridge
+
+        def curve(direction: Floats) -> Floats:
+            change = self._apply(direction)
+            if rank_one is not None:
+                change -= np.einsum("ik,ik->i", change, rank_one)[:, None]
+            return self._pull_back(diagonal * change) + (ridge + 1e-11 * scales) * direction
+
+        inverse = 1 / (scales + 1e-300)
+        step = np.zeros_like(theta)
+        for _ in range(4):
+            step = _conjugate_gradients(curve, -slope, step, inverse * is_free)
+            # A weight may reach zero but not pass it: pin those that would, and solve again.
+            passing = ((theta + step) * signs < 0) & (thresholds > 0)
+            if not passing.any():
+                break
+            step[passing], is_free[passing] = -theta[passing], False
+        if (slope * step).sum() >= 0:
+            step = -slope * inverse
+            passing = ((theta + step) * signs < 0) & (thresholds > 0)
+            step[passing] = -theta[passing]
+        return step
+
+    @lazy
+    def _column_squares(self) -> Floats:
+        return self._matrix.squares_times(np.ones(self._matrix.shape[0]))
+
+
+def _conjugate_gradients(
+    times: Callable[[Floats], Floats], goal: Floats, start: Floats, inverse: Floats
+) -> Floats:
+    """Roughly solve ``times(x) = goal`` for the entries where `inverse` is not zero."""
+    solution = start.copy()
+    residual = goal - times(solution) if solution.any() else goal.copy()
+    direction = inverse * residual
+    size, enough = np.vdot(residual, direction), 3e-3 * np.vdot(goal, inverse * goal)
+    for _ in range(250):
+        if size <= enough:
+            break
+        image = times(direction)
+        length = size / max(np.vdot(direction, image), 1e-300)
+        solution += length * direction
+        residual -= length * image
+        scaled = inverse * residual
+        size, previous = np.vdot(residual, scaled), size
+        direction = scaled + size / previous * direction
+    return solution

@@ -1,0 +1,244 @@
+"""Networks for the search, and the final ensemble."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Literal
+
+import numpy as np
+
+from hooke._common import Floats, lazy
+from hooke.network import runs, training
+from hooke.network.effort import Effort
+from hooke.network.folds import Fold, NetworkProblem
+from hooke.network.forward import Network
+from hooke.network.prior import NetworkPrior
+from hooke.network.runs import Run
+from hooke.network.springs import Spring, shared_inputs
+from hooke.penalties import L2, GaussianPrior, InputSparsity, Penalty
+from hooke.search import Job, Scale, Score, Workers, score_rows
+
+_REWEIGHT_AT = (0.25, 0.5)
+_GPU_REPAYS = 3e11
+"""Below this many operations in a search, compiling for a GPU takes longer than the CPU."""
+
+
+def stacking_memory(device: str, work: float) -> int:
+    """The GPU memory to stack networks in, or 0 to train them one by one on the CPU."""
+    if device == "cpu" or (device == "auto" and work < _GPU_REPAYS):
+        return 0
+    memory = training.gpu_memory()
+    if device == "gpu" and not memory:
+        raise ValueError("device='gpu', but JAX sees no GPU. Install Hooke with its 'gpu' extra.")
+    return memory
+
+
+@dataclass(eq=False)
+class NetworkSolver:
+    """One penalty and architecture on a `NetworkProblem`."""
+
+    problem: NetworkProblem
+    penalty: Penalty
+    effort: Effort
+    activation: str
+    input_factors: Floats
+    layer_factors: Floats
+    prior: NetworkPrior | None
+    in_user_units: bool
+    """Whether γ applies to the weights and the error in the user's units."""
+    seed: int
+    device: str
+
+    @property
+    def n_splits(self) -> int:
+        return len(self.problem.splits)
+
+    @property
+    def batching(self) -> Literal["job", "all"]:
+        return "all" if self._stack_size > 1 else "job"
+
+    @lazy
+    def shapes(self) -> list[tuple[int, int]]:
+        return self.effort.layer_shapes(len(self.input_factors), self.problem.loss.n_outputs)
+
+    @lazy
+    def _program(self) -> training.Program:
+        penalty = L2() if isinstance(self.penalty, GaussianPrior) else copy.copy(self.penalty)
+        return training.Program(self.problem.loss, self.activation, penalty)
+
+    @lazy
+    def _shared(self) -> Floats:
+        is_grouped = isinstance(self.penalty, InputSparsity)
+        return shared_inputs(
+            self.problem.sources if is_grouped else np.arange(len(self.input_factors))
+        )
+
+    @lazy
+    def _stack_size(self) -> int:
+        """How many networks to train side by side. More than one means on the GPU."""
+        effort, n_weights = self.effort, sum(a * b for a, b in self.shapes)
+        n_runs = 7 * self.n_splits + effort.ensemble
+        memory = stacking_memory(
+            self.device, 6.0 * n_weights * effort.batch_size * effort.steps * n_runs
+        )
+        n_units = sum(a + b for a, b in self.shapes)
+        data = self.problem.capacity * len(self.input_factors)
+        each = 4 * (12 * n_weights + 4 * effort.batch_size * n_units + data + (1 << 19))
+        return max(memory // 2 // each, 2) if memory else 1
+
+    def scale(self) -> Scale:
+        weight = origin = self.problem.rows.mean_weight
+        if self.in_user_units or self.prior:
+            fold = self.problem.fold(0)
+            typical = [np.median(factors) for factors in self.stiffness(fold)]
+            origin *= float(10 ** np.rint(-np.log10(np.maximum(typical, 1e-100)).mean()))
+        lowest, highest = 1e-6 * min(weight, origin), 1e6 * max(weight, origin)
+        start = range(-8, 9, 2) if self._stack_size > 1 and False else range(-4, 3, 2)
+        return Scale(origin, 2, start, lowest, highest, race=True)
+
+    def _factors(self, fold: Fold) -> list[Floats]:
+        factors = [np.full((1, 1), factor) for factor in self.layer_factors]
+        factors[0] = factors[0] * self.input_factors[:, None]
+        if self.prior:
+            factors = [f * p for f, p in zip(factors, self.prior.precisions, strict=True)]
+        return factors
+
+    def stiffness(self, fold: Fold) -> list[Floats]:
+        """For each layer, what multiplies γ on the trained weights under L2."""
+        factors = self._factors(fold)
+        if not self.in_user_units:
+            return factors
+        pairs = zip(factors, self._units(fold), strict=True)
+        return [factor * (unit / fold.units.target_scale) ** 2 for factor, unit in pairs]
+
+    def _units(self, fold: Fold) -> list[Floats]:
+        return [np.where(unit > 0, unit, 1) for unit in fold.units.of_weights(len(self.shapes))]
+
+    def _per_gamma(self, fold: Fold) -> float:
+        """The loop minimises a mean over standardised rows; this is γ's factor there."""
+        return 1 / (
+            2 * fold.weights.sum() * (fold.units.target_scale**2 if self.in_user_units else 1)
+        )
+
+    def begin(
+        self, split: int | None, member: int, gamma: float, budget: float | None = None
+    ) -> Run:
+        fold, seed, prior = self.problem.fold(split), (self.seed, member), self.prior
+        n_rows = len(fold.weights)
+        constant = self.problem.loss.best_constant(fold.targets[:n_rows], fold.weights)
+        network = runs.random_network(self.shapes, self.activation, constant, seed)
+        rests: Sequence[Floats | None] = [None] * len(self.shapes)
+        if prior and prior.means:
+            mean = prior.means[member % len(prior.means)]
+            mean = mean if prior.is_standardized else fold.units.from_user(mean)
+            rests = mean.coefs_
+            # A constant mean gives identical units, which would never come apart.
+            if prior.has_biases or any(np.ptp(w) > 0 for w in prior.means[0].coefs_):
+                biases = mean.intercepts_ if prior.has_biases else network.intercepts_
+                network = Network(mean.coefs_, biases, self.activation)
+        strength = 1.0 if budget else gamma * self._per_gamma(fold)
+        units = self._units(fold) if self.in_user_units else [None] * len(self.shapes)
+        springs = [
+            Spring(
+                *(
+                    None if part is None else part.clip(-1e25, 1e25).astype(np.float32)
+                    for part in parts
+                )
+            )
+            for parts in zip([strength * f for f in self._factors(fold)], units, rests, strict=True)
+        ]
+        if budget:
+            network = runs.within_budget(self._program, network, springs, budget, self._shared)
+        return Run(fold, seed, springs, runs.initial_state(network, fold), budget)
+
+    def train(self, started: list[Run], plan: Floats) -> list[Run]:
+        size, done = self._stack_size, []
+        for first in range(0, len(started), size):
+            group = started[first : first + size]
+            # Round the stack up, so that a search needs few compilations.
+            spare = -len(group) % min(size, 8)
+            trained = runs.train(
+                self._program,
+                group + group[:1] * spare,
+                plan,
+                self.effort.batch_size,
+                self._shared,
+                size > 1,
+            )
+            done += trained[: len(group)]
+        return done
+
+    def _phases(self, steps: int) -> list[Floats]:
+        plan = runs.schedule(steps, self.effort.rate)
+        cuts = _REWEIGHT_AT if isinstance(self.penalty, InputSparsity) else ()
+        return [plan[a:b] for a, b in pairwise([0, *(int(cut * steps) for cut in cuts), steps])]
+
+    def _reweighted(self, run: Run, start: Run, networks: Sequence[Sequence[Floats]]) -> Run:
+        """Weight each input's penalty by the inverse of its norm in `networks` so far."""
+        sources = self.problem.sources
+        squares = sum((parameters[0].astype(float) ** 2).sum(axis=1) for parameters in networks)
+        norms = np.sqrt(np.bincount(sources, np.nan_to_num(squares)))[sources, None] + 1e-30
+        factor = start.springs[0].factor * np.minimum(norms.max() / norms, 1e6)
+        first = start.springs[0]._replace(factor=factor.astype(np.float32))
+        return replace(run, springs=[first, *run.springs[1:]])
+
+    def scores(self, jobs: Sequence[Job]) -> list[Score]:
+        started = current = [self.begin(job.split, 0, job.gamma) for job in jobs]
+        for k, plan in enumerate(self._phases(self.effort.search_steps)):
+            if k:
+                pairs = zip(current, started, strict=True)
+                current = [
+                    self._reweighted(run, start, [run.state.parameters]) for run, start in pairs
+                ]
+            current = self.train(current, plan)
+        scores = []
+        for job, run in zip(jobs, current, strict=True):
+            network = self._finish(run)
+            errors, weights, train = self.problem.errors(job.split, network)
+            scores.append(score_rows(errors, weights, train, network if job.split == 0 else None))
+        return scores
+
+    def _finish(self, run: Run) -> Network:
+        return runs.finish(self._program, run, self.effort.rate, self._shared)
+
+    def fit(
+        self, gamma: float, budget: float | None, workers: Workers
+    ) -> tuple[list[Network], float]:
+        """The final networks on all rows, and γ, which under a budget is the mean multiplier."""
+        members = range(self.effort.ensemble)
+        groups = [list(members)] if self._stack_size > 1 else [[member] for member in members]
+        states: list[training.State] | None = None
+        phases = self._phases(self.effort.steps)
+        for k, plan in enumerate(phases):
+            tasks = [(group, gamma, budget, states, plan, k == len(phases) - 1) for group in groups]
+            outcomes = [
+                o for part in workers.map(NetworkSolver._continue, self, tasks) for o in part
+            ]
+            states = [state for state, _ in outcomes]
+        networks = [network for _, network in outcomes if network]
+        if not all(np.isfinite(w).all() for network in networks for w in network.coefs_):
+            raise ValueError("Training diverged. Look for extreme values in the data.")
+        if budget:
+            multiplier = np.mean([state.mean_multiplier for state, _ in outcomes])
+            is_slack = max(state.multiplier for state, _ in outcomes) < 1e-30 and multiplier < 1e-6
+            gamma = (
+                0.0 if is_slack else float(multiplier / self._per_gamma(self.problem.fold(None)))
+            )
+        return networks, gamma
+
+    def _continue(
+        self, task: tuple[list[int], float, float | None, list[training.State] | None, Floats, bool]
+    ) -> list[tuple[training.State, Network | None]]:
+        """One phase for some final networks. All share their input weights, and so their inputs."""
+        members, gamma, budget, states, plan, is_last = task
+        current = [self.begin(None, member, gamma, budget) for member in members]
+        if states:
+            everyone = [state.parameters for state in states]
+            current = [
+                self._reweighted(replace(run, state=states[member]), run, everyone)
+                for member, run in zip(members, current, strict=True)
+            ]
+        return [
+            (run.state, self._finish(run) if is_last else None) for run in self.train(current, plan)
+        ]

@@ -1,0 +1,1 @@
+"""From frames and files to numbers. Modules that need Polars load it on first use."""

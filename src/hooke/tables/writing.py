@@ -1,0 +1,23 @@
+"""Writing CSV in which text stays text when a spreadsheet opens it."""
+
+from typing import IO
+
+import polars as pl
+
+_FORMULA = r"^\s*[=@]|^\s*[+-].|^[\t\r]"
+_NUMBER = r"^\s*[+-]?[\d.,\s]*\d[.,]?([eE][+-]?\d+)?\s*%?\s*$"
+
+
+def _as_text(cells: pl.Series) -> pl.Series:
+    is_formula = (cells.str.contains(_FORMULA) & ~cells.str.contains(_NUMBER)).fill_null(False)
+    return (
+        ("'" + cells).zip_with(is_formula, cells).rename(cells.name) if is_formula.any() else cells
+    )
+
+
+def write_csv(frame: pl.DataFrame, file: IO[bytes], with_header: bool) -> None:
+    """A cell or a name that could run as a formula gets a leading apostrophe."""
+    textual = (pl.String, pl.Categorical, pl.Enum)
+    safe = pl.DataFrame([_as_text(c.cast(pl.String)) if c.dtype in textual else c for c in frame])
+    safe.columns = _as_text(pl.Series(frame.columns)).to_list()
+    file.write(safe.write_csv(include_header=with_header).encode())
