@@ -1,0 +1,49 @@
+"""The benchmark tables, their test splits and their error measure."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import log_loss, root_mean_squared_error
+from sklearn.model_selection import train_test_split
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    X: pd.DataFrame
+    y: np.ndarray
+    is_regression: bool
+    held_out: bool
+
+    @property
+    def n_splits(self):
+        return 5 if len(self.y) < 1000 else 3 if len(self.y) < 3000 else 1
+
+    def split(self, seed):
+        """X_train, X_test, y_train, y_test, with a fifth of the rows for the test."""
+        classes = None if self.is_regression else self.y
+        return train_test_split(self.X, self.y, test_size=0.2, random_state=seed, stratify=classes)
+
+    def error(self, model, X, y):
+        """RMSE or log-loss."""
+        if self.is_regression:
+            return float(root_mean_squared_error(y, model.predict(X)))
+        return float(log_loss(y, model.predict_proba(X), labels=np.unique(self.y)))
+
+
+def load_tables(data, names=None):
+    """Tables from small to large. Every third was kept out of the choice of defaults."""
+    folder = Path(data) / "tables"
+    index = sorted(json.loads((folder / "index.json").read_text()), key=lambda e: e["rows"])
+    for position, entry in enumerate(index):
+        name = entry["file"].split(".")[0]
+        if names and name not in names:
+            continue
+        X = pd.read_csv(folder / entry["file"])
+        y = X.pop(entry["target"]).to_numpy()
+        is_regression = entry["task"] == "regression"
+        y = y.astype(float) if is_regression else np.unique(y, return_inverse=True)[1]
+        yield Table(name, X, y, is_regression, held_out=position % 3 == 1)
