@@ -51,7 +51,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("plots", "theory", "torch"):
+    if name in ("experiments", "plots", "theory", "torch"):
         return import_module(f"hooke.{name}")
     for module, names in _HOMES.items():
         if name in names:

@@ -26,7 +26,7 @@ MIN_ROWS = 8
 @dataclass(frozen=True)
 class Settings:
     model: str = "auto"
-    penalty: str = "auto"
+    penalty: Any = "auto"
     gamma: Any = "auto"
     rule: str = "min"
     seed: int = 0
@@ -34,6 +34,7 @@ class Settings:
     network: dict[str, Any] | None = None
     """Further arguments for the network."""
     budget: float | None = None
+    input_factors: dict[str, float] | None = None
     n_jobs: int = -1
     verbose: bool = False
 
@@ -118,7 +119,7 @@ class _Analyst:
             own = np.arange(len(test)) if test.groups is None else test.groups
             method, rounds = "file", [(everything, test, own)]
         else:
-            outer = splits.test_splits(data, self.rows, settings.test_size, settings.seed)
+            outer = splits.outer_splits(data, self.rows, settings.test_size, settings.seed)
             method = "split" if len(outer) == 1 else "nested"
             rounds = [(train, data.take(held), clusters[held]) for train, held in outer]
         said: dict[str, list[Predictions]] = {}
@@ -140,7 +141,7 @@ class _Analyst:
         coverage = tested.share(np.concatenate(covered)) if covered else None
         notes = warnings_about.table(self.table, self.encoding, self.rows)
         if test is not None:
-            notes += warnings_about.test_file(model, test, self.rows)
+            notes += warnings_about.given_test(model, test, self.rows)
         notes += warnings_about.result(tested.scores(), baselines)
         return Analysis(self.table, choice, model, method, tested, baselines, coverage, notes)
 
@@ -164,6 +165,7 @@ class _Analyst:
                 "gamma": gamma,
                 "rule": settings.rule,
                 "budget": settings.budget,
+                "input_factors": settings.input_factors or None,
             }
         if kind == "linear":
             return (LinearRegressor if self.is_regression else LinearClassifier)(**arguments)

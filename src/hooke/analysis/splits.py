@@ -13,7 +13,7 @@ NESTED_BELOW = 150
 """With fewer rows, a fifth of them is too noisy a test."""
 
 
-def test_splits(data: Dataset, rows: Rows, test_size: float | None, seed: int) -> list[Split]:
+def outer_splits(data: Dataset, rows: Rows, test_size: float | None, seed: int) -> list[Split]:
     """One split, or on a small table five that between them test every row they can."""
     is_nested = test_size is None and rows.n_distinct < NESTED_BELOW
     if data.times is not None:

@@ -44,7 +44,7 @@ def _order_notes(encoding: FrameEncoding, rows: Rows) -> list[str]:
     return []
 
 
-def test_file(model: Any, test: Dataset, rows: Rows) -> list[str]:
+def given_test(model: Any, test: Dataset, rows: Rows) -> list[str]:
     notes = [f"In the test file: {finding.message()}" for finding in model.encode(test.inputs)[1]]
     if (
         rows.is_classification

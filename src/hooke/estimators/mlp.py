@@ -26,7 +26,7 @@ from hooke.network.effort import Effort, default_split_count, plan_effort
 from hooke.network.folds import NetworkProblem
 from hooke.network.forward import ACTIVATIONS, Network
 from hooke.network.prior import NetworkPrior
-from hooke.network.springs import depth_factors
+from hooke.network.springs import INCREASING, depth_factors
 from hooke.penalties import Penalty
 from hooke.search import Rows, Workers, make_splits
 from hooke.tables.encoding import Encoding
@@ -35,9 +35,6 @@ from hooke.tables.targets import class_numbers
 
 if TYPE_CHECKING:
     from hooke.network.solver import NetworkSolver
-
-_INCREASING = 10.0
-"""The last layer's factor over the first's."""
 
 
 class _MLP(Estimator):
@@ -196,7 +193,7 @@ class _MLP(Estimator):
                 stacklevel=5,
             )
         if asked is None or isinstance(asked, str):
-            return depth_factors(n_layers, _INCREASING if asked == "increasing" else 1.0)
+            return depth_factors(n_layers, INCREASING if asked == "increasing" else 1.0)
         return inputs.as_factors("layer_factors", asked, n_layers, "weight layer")
 
     def _fit(self, rows: Rows, grid: Any, seed: int, workers: Workers) -> None:
@@ -218,7 +215,7 @@ class _MLP(Estimator):
             last = uniform
             for power in (1, 2, 3):
                 factors = depth_factors(
-                    len(uniform.solver.shapes), _INCREASING ** (direction * power)
+                    len(uniform.solver.shapes), INCREASING ** (direction * power)
                 )
                 trials.append(
                     self._try(replace(uniform.solver, layer_factors=factors), grid, workers)

@@ -8,6 +8,9 @@ import numpy as np
 from hooke._common import Array, Floats, Indices
 from hooke.penalties import Penalty
 
+INCREASING = 10.0
+"""Under ``layer_factors="increasing"``, the last layer's factor over the first's."""
+
 
 class Spring(NamedTuple):
     """One layer's penalty is ``Σ factor · terms(unit · (w − rest))``."""

@@ -57,14 +57,23 @@ def _thread_pools() -> ThreadpoolController:
 
 
 class Workers:
-    """The workers of one fit: threads, unless a joblib backend is configured. A context manager."""
+    """The workers of one fit: threads, unless a joblib backend is configured. A context manager.
+
+    With `is_serial`, tasks run in this process unless there is a cluster.
+    """
 
     def __init__(
-        self, n_jobs: int | None, progress: str | None = None, prefer: str = "threads"
+        self,
+        n_jobs: int | None,
+        progress: str | None = None,
+        prefer: str = "threads",
+        is_serial: bool = False,
     ) -> None:
         if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
             raise ValueError(f"n_jobs must be a whole number other than 0; got {n_jobs!r}.")
-        self._n_jobs, self._label, self._prefer = n_jobs, progress, prefer
+        self._client = getattr(get_active_backend(prefer=prefer)[0], "client", None)
+        self._n_jobs = 1 if is_serial and not self._client else n_jobs
+        self._label, self._prefer = progress, prefer
         self._stack = ExitStack()
         self._bar: Any = None
         self._sent: dict[int, tuple[object, object]] = {}
@@ -115,11 +124,10 @@ class Workers:
 
     def _send_once(self, shared: object) -> object:
         """On Dask, a handle to a copy on every worker; joblib would resend it with each round."""
-        client = getattr(get_active_backend(prefer=self._prefer)[0], "client", None)
-        if client is None:
+        if self._client is None:
             return shared
         if id(shared) not in self._sent:
-            [handle] = client.scatter([shared], broadcast=True, hash=False)
+            [handle] = self._client.scatter([shared], broadcast=True, hash=False)
             self._sent[id(shared)] = shared, handle
         return self._sent[id(shared)][1]
 

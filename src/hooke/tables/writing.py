@@ -1,7 +1,5 @@
 """Writing CSV in which text stays text when a spreadsheet opens it."""
 
-from typing import IO
-
 import polars as pl
 
 _FORMULA = r"^\s*[=@]|^\s*[+-].|^[\t\r]"
@@ -15,9 +13,9 @@ def _as_text(cells: pl.Series) -> pl.Series:
     )
 
 
-def write_csv(frame: pl.DataFrame, file: IO[bytes], with_header: bool) -> None:
+def csv_text(frame: pl.DataFrame, with_header: bool) -> str:
     """A cell or a name that could run as a formula gets a leading apostrophe."""
     textual = (pl.String, pl.Categorical, pl.Enum)
     safe = pl.DataFrame([_as_text(c.cast(pl.String)) if c.dtype in textual else c for c in frame])
     safe.columns = _as_text(pl.Series(frame.columns)).to_list()
-    file.write(safe.write_csv(include_header=with_header).encode())
+    return safe.write_csv(include_header=with_header)

@@ -1,0 +1,6 @@
+"""``python -m hooke``."""
+
+from hooke.cli import main
+
+if __name__ == "__main__":
+    main()

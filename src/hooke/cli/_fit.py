@@ -1,0 +1,262 @@
+"""``hooke fit``."""
+
+import json
+import shlex
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Option
+
+from hooke.cli import _options as options
+from hooke.cli._terminal import say
+
+if TYPE_CHECKING:
+    from hooke.analysis.fitting import Analysis
+
+_MOST_NAMES, _MOST_WARNINGS = 14, 8
+
+
+def fit(
+    file: options.File,
+    target: Annotated[str, Option(metavar="COLUMN", help="The column to predict.")],
+    out: Annotated[Path, Option(metavar="DIR", help="For model.hooke and report.html.")] = Path(
+        "hooke-out"
+    ),
+    as_json: options.Json = False,
+    model: Annotated[
+        Literal["auto", "mlp", "linear"], Option(help="auto keeps the better on validation.")
+    ] = "auto",
+    penalty: Annotated[
+        Literal["auto", "l2", "l1", "elasticnet", "inputs"] | None,
+        Option(help="By default auto: the best of l2, l1 and inputs."),
+    ] = None,
+    gamma: Annotated[
+        str, Option(metavar="G", help="A strength, or several with commas between.")
+    ] = "auto",
+    rule: Annotated[
+        Literal["min", "1se"], Option(help="1se prefers a stronger penalty, within the noise.")
+    ] = "min",
+    budget: Annotated[
+        float | None,
+        Option(metavar="B", help="Bound the penalty's value instead of choosing gamma."),
+    ] = None,
+    task: Annotated[
+        Literal["regression", "classification"] | None,
+        Option(help="By default, guessed from the target."),
+    ] = None,
+    test: Annotated[
+        Path | None, Option(metavar="FILE", help="Test on this file, and never fit to it.")
+    ] = None,
+    test_size: Annotated[
+        float | None, Option(metavar="F", help="The share of rows to test on; 0.2 by default.")
+    ] = None,
+    group: Annotated[
+        str | None, Option(metavar="COLUMN", help="Keep each group on one side of every split.")
+    ] = None,
+    time: Annotated[
+        str | None, Option(metavar="COLUMN", help="Always predict later rows from earlier ones.")
+    ] = None,
+    weight: Annotated[
+        str | None, Option(metavar="COLUMN", help="Row weights: 2 counts as a repeated row.")
+    ] = None,
+    drop: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Leave a column out. Repeatable.")
+    ] = None,
+    types: Annotated[
+        list[str] | None,
+        Option(
+            "--type", metavar="COLUMN=TYPE", help="number, category, date or ignored. Repeatable."
+        ),
+    ] = None,
+    input_factor: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN=F", help="Multiply gamma for one column; 0 frees it. Repeatable."),
+    ] = None,
+    prior: Annotated[
+        Path | None,
+        Option(metavar="MODEL", help="Pull the weights towards this earlier network's."),
+    ] = None,
+    hidden: Annotated[
+        str | None, Option(metavar="SIZES", help="The network's hidden layers, such as 64,64.")
+    ] = None,
+    activation: Annotated[
+        Literal["relu", "tanh", "silu"] | None, Option(help="The network's activation.")
+    ] = None,
+    layer_factors: Annotated[
+        str | None,
+        Option(metavar="F", help="increasing, auto, or a factor per layer with commas between."),
+    ] = None,
+    max_steps: Annotated[
+        int | None, Option(metavar="N", min=1, help="Training steps of each network.")
+    ] = None,
+    device: Annotated[Literal["auto", "cpu", "gpu"], Option(help="Where networks train.")] = "auto",
+    seed: Annotated[int, Option(metavar="N", min=0, help="For splits and starting weights.")] = 0,
+    jobs: Annotated[int, Option(metavar="N", help="Cores to use; -1 is all.")] = -1,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run on the Dask cluster at this address.")
+    ] = None,
+    sheet: options.Sheet = None,
+    separator: options.Separator = None,
+    encoding: options.Encoding = None,
+    header: options.Header = None,
+    decimal: options.Decimal = None,
+    dates: options.Dates = None,
+) -> None:
+    """Choose a model and its strength, test it, and write the model and a report."""
+    if test_size is not None and (test or not 0 < test_size < 1):
+        raise ValueError("--test-size must lie between 0 and 1, and cannot go with --test.")
+    model_path, report_path = out / "model.hooke", out / "report.html"
+    options.refuse_overwriting([model_path, report_path], [file, test, prior])
+    if blocker := next((p for p in (out, *out.parents) if p.exists() and not p.is_dir()), None):
+        raise ValueError(f"--out must be a folder, and {blocker} is a file.")
+    network = {
+        "hidden_layer_sizes": hidden and _numbers("--hidden", hidden, int),
+        "activation": activation,
+        "layer_factors": layer_factors
+        and _numbers("--layer-factors", layer_factors, float, "increasing", "auto"),
+        "max_steps": max_steps,
+        "device": device,
+    }
+    strengths = _numbers("--gamma", gamma, float, "auto")
+    factors = {
+        name: _numbers("--input-factor", f, float)[0]
+        for name, f in _pairs("--input-factor", input_factor).items()
+    }
+
+    from hooke.analysis.dataset import Roles, read_table
+    from hooke.tables.reading import TableFile
+
+    reading = options.read_options(sheet, separator, encoding, header, decimal, dates)
+    roles = Roles(target, task, group, time, weight, drop or (), _pairs("--type", types))
+    table = read_table(TableFile(file, reading, [target]), roles)
+
+    from hooke.analysis import applying, fitting, wording
+
+    tested = test and applying.read_test_file(
+        test, reading, table.roles, table.spellings, table.notes
+    )
+    chosen: Any = penalty or ("auto" if budget is None else "l2")
+    if prior:
+        if penalty or model == "linear":
+            raise ValueError("--prior sets the penalty and the model, so leave those out.")
+        chosen, model = _tied_to(prior), "mlp"
+        network["activation"] = chosen.mean.activation
+    settings = fitting.Settings(
+        model=model,
+        penalty=chosen,
+        gamma=strengths,
+        rule=rule,
+        budget=budget,
+        input_factors=factors,
+        network={name: value for name, value in network.items() if value},
+        seed=seed,
+        test_size=test_size,
+        n_jobs=jobs,
+        verbose=sys.stderr.isatty(),
+    )
+    with _cluster(scheduler):
+        analysis = fitting.analyse(table, settings, tested)
+    analysis.model.card_ = applying.model_card(analysis)
+    _write(analysis, file, model_path, report_path)
+    if as_json:
+        files = {"model_file": str(model_path), "report_file": str(report_path)}
+        print(json.dumps(wording.as_json(analysis) | files, indent=2))
+    else:
+        _show(analysis, model_path, report_path)
+
+
+def _numbers(option: str, text: str, kind: type, *words: str) -> Any:
+    try:
+        return text if text in words else [kind(part) for part in text.split(",")]
+    except ValueError:
+        allowed = " or ".join([*words, "numbers with commas between"])
+        raise ValueError(f"{option} takes {allowed}; got {text!r}.") from None
+
+
+def _pairs(option: str, texts: list[str] | None) -> dict[str, str]:
+    for text in texts or ():
+        if "=" not in text:
+            raise ValueError(f"{option} takes COLUMN=VALUE; got {text!r}.")
+    return dict(text.rpartition("=")[::2] for text in texts or ())
+
+
+def _tied_to(path: Path) -> Any:
+    import hooke
+
+    earlier = hooke.load(path)
+    if not hasattr(earlier, "activation"):
+        raise ValueError(f"--prior needs a network, and {path} holds a linear model.")
+    return hooke.GaussianPrior(earlier)
+
+
+@contextmanager
+def _cluster(address: str | None) -> Iterator[None]:
+    if address is None:
+        yield
+        return
+    import joblib
+
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ImportError(
+            "--scheduler needs Dask: pip install '.[dask]' in Hooke's folder."
+        ) from None
+    with Client(address, timeout=10), joblib.parallel_config(backend="dask"):
+        yield
+
+
+def _write(analysis: "Analysis", source: Path, model_path: Path, report_path: Path) -> None:
+    from hooke.report import render
+    from hooke.storage import replacing
+
+    page = render(analysis, source.name, shlex.join(["hooke", *sys.argv[1:]]))
+    model_path.parent.mkdir(parents=True, exist_ok=True)
+    # Nested, so that a full disk leaves the earlier model and its report as they were.
+    with replacing(report_path) as report:
+        report.write(page.encode(errors="replace"))
+        report.flush()
+        analysis.model.save(model_path)
+
+
+def _show(analysis: "Analysis", model_path: Path, report_path: Path) -> None:
+    from hooke.analysis import wording
+
+    table, model = analysis.table, analysis.model
+    say("Rows", f"{len(table.data):,} of {table.n_rows:,} used")
+    say("Target", f"{table.roles.target}: {table.roles.task}, {table.task_reason} (see --task)")
+    readings = defaultdict(list)
+    for name, column in analysis.columns.items():
+        if name != table.roles.target:
+            readings[wording.column_reading(column) if column.reason else column.kind].append(name)
+    for k, (reading, names) in enumerate(readings.items()):
+        say("" if k else "Columns", f"{reading}: {_some(names)}")
+    say("Choice", wording.choice(analysis))
+    if model.search_ and not model.search_.has_benefit and len(model.search_.gammas) > 1:
+        say("", model.search_.verdict)
+    inputs = zip(model.encoding_.columns, model.get_support(), strict=True)
+    if dropped := [column.name for column, is_read in inputs if not (is_read or column.reason)]:
+        say("", f"It does without {_some(dropped)}")
+    for k, (name, scores) in enumerate(wording.score_table(analysis).items()):
+        cells = [f"{measure} {value} ({interval})" for measure, (value, interval) in scores.items()]
+        say("" if k else "Test", f"{name:<21}{'   '.join(cells)}")
+    say("", f"{wording.method(analysis)} {wording.intervals(analysis) or ''}")
+    for warning in analysis.warnings[:_MOST_WARNINGS]:
+        say("Warning", warning, wrap=sys.stdout.isatty())
+    if (more := len(analysis.warnings) - _MOST_WARNINGS) > 0:
+        say("", f"… and {more} more, in the report.")
+    say("Report", str(report_path), wrap=False)
+    say(
+        "Next",
+        f"hooke predict {shlex.quote(str(model_path))} NEW_FILE --out predictions.csv",
+        wrap=False,
+    )
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(name[:40] for name in names[:_MOST_NAMES]) + more

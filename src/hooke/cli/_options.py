@@ -1,0 +1,63 @@
+"""Options that several commands share."""
+
+import codecs
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+if TYPE_CHECKING:
+    from hooke.tables.reading import ReadOptions
+
+File = Annotated[
+    Path, typer.Argument(metavar="FILE", help="CSV, TSV or spaced text, gzip, Parquet or Excel.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Sheet = Annotated[
+    str | None, typer.Option(metavar="NAME", help="A workbook's sheet, by name or number.")
+]
+Separator = Annotated[
+    str | None, typer.Option(metavar="CHAR", help="One character, 'tab' or 'space'.")
+]
+Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="Such as utf-8 or cp1251.")]
+Header = Annotated[
+    bool | None, typer.Option("--header/--no-header", help="Whether a row names the columns.")
+]
+Decimal = Annotated[
+    Literal[".", ","] | None,
+    typer.Option(help="The decimal mark, where a number such as 1,234 is ambiguous."),
+]
+Dates = Annotated[
+    Literal["dmy", "mdy"] | None,
+    typer.Option(help="The order, where a date such as 3/4/2020 is ambiguous."),
+]
+
+
+def read_options(
+    sheet: str | None,
+    separator: str | None,
+    encoding: str | None,
+    header: bool | None,
+    decimal: str | None,
+    dates: str | None,
+) -> "ReadOptions":
+    from hooke.tables.reading import ReadOptions
+
+    separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator or "", separator)
+    if separator is not None and len(separator) != 1:
+        raise ValueError(f"--separator must be one character, 'tab' or 'space'; got {separator!r}.")
+    try:
+        codecs.lookup(encoding or "utf-8")
+    except LookupError:
+        raise ValueError(f"There is no encoding {encoding!r}; try utf-8 or cp1252.") from None
+    return ReadOptions(sheet, separator, encoding, header, decimal, dates)
+
+
+def refuse_overwriting(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:
+    sources = [path for path in inputs if path and path.exists()]
+    for output in outputs:
+        if output.is_dir():
+            raise ValueError(f"{output} is a folder, so it cannot be written as a file.")
+        if output.exists() and any(map(output.samefile, sources)):
+            raise ValueError(f"Writing {output} would overwrite an input. Choose another --out.")

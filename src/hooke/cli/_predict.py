@@ -1,0 +1,93 @@
+"""``hooke predict`` and ``hooke evaluate``."""
+
+import json
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import hooke
+from hooke.cli import _options as options
+from hooke.cli._terminal import printable, say, warn
+
+Model = Annotated[
+    Path, Argument(metavar="MODEL", help="A model file, or the folder that fit wrote.")
+]
+
+
+def _model_file(path: Path) -> Path:
+    return path / "model.hooke" if path.is_dir() else path
+
+
+def predict(
+    model: Model,
+    file: options.File,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="Write here, and not to the terminal.")
+    ] = None,
+    keep: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Copy a column to the output. Repeatable.")
+    ] = None,
+    sheet: options.Sheet = None,
+    separator: options.Separator = None,
+    encoding: options.Encoding = None,
+    header: options.Header = None,
+    decimal: options.Decimal = None,
+    dates: options.Dates = None,
+) -> None:
+    """Write CSV with a prediction for each row of a file, in order."""
+    options.refuse_overwriting([out] if out else [], [_model_file(model), file])
+
+    from hooke.analysis.applying import Applier
+    from hooke.storage import replacing
+    from hooke.tables.writing import csv_text
+
+    reading = options.read_options(sheet, separator, encoding, header, decimal, dates)
+    applier = Applier(hooke.load(_model_file(model)), file, reading)
+    with replacing(out) if out else nullcontext(sys.stdout.buffer) as output:
+        for k, block in enumerate(applier.predictions(keep or ())):
+            text = csv_text(block, with_header=k == 0)
+            if output.isatty():
+                text = "\n".join(map(printable, text.split("\n")))
+            output.write(text.encode())
+    warn(applier.notes)
+
+
+def evaluate(
+    model: Model,
+    file: options.File,
+    target: Annotated[
+        str | None, Option(metavar="COLUMN", help="By default, the one it was fitted to.")
+    ] = None,
+    as_json: options.Json = False,
+    sheet: options.Sheet = None,
+    separator: options.Separator = None,
+    encoding: options.Encoding = None,
+    header: options.Header = None,
+    decimal: options.Decimal = None,
+    dates: options.Dates = None,
+) -> None:
+    """Score a saved model on a file that has the target."""
+    from hooke.analysis.applying import Applier
+    from hooke.analysis.scores import flatten
+    from hooke.analysis.wording import MEASURES, with_interval
+
+    reading = options.read_options(sheet, separator, encoding, header, decimal, dates)
+    applier = Applier(hooke.load(_model_file(model)), file, reading)
+    scores, n_rows, notes = applier.evaluate(target)
+    if as_json:
+        print(json.dumps({"rows": n_rows, **flatten(scores), "warnings": notes}, indent=2))
+        return
+    say("rows", f"{n_rows:,}")
+    for measure, estimate in scores.items():
+        value, interval = with_interval(measure, estimate)
+        then = applier.card.get("test", {}).get(measure)
+        before = (
+            f"; {with_interval(measure, estimate._replace(value=then))[0]} when fitted"
+            if then
+            else ""
+        )
+        say(MEASURES[measure], f"{value} ({interval}){before}")
+    warn(notes)

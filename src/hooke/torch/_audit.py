@@ -1,0 +1,133 @@
+"""What is penalised in a module, what is not, and what is wrong."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple, Unpack
+
+import torch
+from torch import nn, optim
+
+from hooke._common import counted
+from hooke.torch._regularize import regularizer_of
+from hooke.torch._roles import NORMS, Part
+from hooke.torch._selection import Selection, select
+from hooke.torch._steps import is_decoupled, unwrapped
+
+
+class Entry(NamedTuple):
+    """One tensor of an `Audit`."""
+
+    name: str
+    shape: tuple[int, ...]
+    penalised: bool
+    reason: str
+
+
+@dataclass(frozen=True, repr=False)
+class Audit:
+    """Print it for a table."""
+
+    tensors: list[Entry]
+    faults: list[str]
+    notes: list[str]
+
+    def __repr__(self) -> str:
+        rows = [("tensor", "shape", "penalised", "why")]
+        for name, shape, penalised, reason in self.tensors:
+            rows.append(
+                (name, "×".join(map(str, shape)) or "1", "yes" if penalised else "no", reason)
+            )
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        remarks = [f"Fault: {fault}" for fault in self.faults] or ["No faults found."]
+        return "\n".join([*lines, "", *remarks, *(f"Note: {note}" for note in self.notes)])
+
+
+def audit(
+    module: nn.Module, optimizer: optim.Optimizer | None = None, **selection: Unpack[Selection]
+) -> Audit:
+    """With an optimiser, what it really penalises; without, what `param_groups` would.
+
+    >>> model = nn.Linear(3, 2)
+    >>> audit(model, optim.AdamW(model.parameters())).faults
+    ['Decay on biases, norms or other exempt tensors: bias. Use param_groups.']
+    """
+    parts, entries = select(module, **selection), []
+    found: dict[str, list[str]] = defaultdict(list)
+    optimizer = optimizer and unwrapped(optimizer)
+    groups = defaultdict(list)
+    for group in optimizer.param_groups if optimizer else ():
+        for tensor in group["params"]:
+            groups[id(tensor)].append(group)
+    handle = optimizer and regularizer_of(optimizer)
+    hooked = {id(target.tensor) for target in handle.targets} if handle else set()
+    scale_free = _before_norms(module)
+    for part in parts:
+        is_penalised, reasons = part.factor > 0, [part.reason]
+        if len(part.names) > 1:
+            reasons.append(f"tied to {', '.join(part.names[1:])}")
+        own = groups.pop(id(part.tensor), [])
+        if optimizer and part.role != "frozen":
+            means = [f"weight_decay {g['weight_decay']:g}" for g in own if g.get("weight_decay")]
+            means += ["regularize"] * (id(part.tensor) in hooked)
+            is_penalised = bool(means)
+            reasons += means or ["no decay in the optimiser"] * (part.factor > 0)
+            for fault in _faults(part, optimizer, own, len(means)):
+                found[fault].append(part.name)
+        if is_penalised and id(part.owner) in scale_free:
+            found[_SCALE_FREE].append(part.name)
+        entries.append(Entry(part.name, tuple(part.tensor.shape), is_penalised, "; ".join(reasons)))
+    said = {text: text.format(_listed(names)) for text, names in found.items()}
+    notes = [said.pop(_SCALE_FREE)] if _SCALE_FREE in said else []
+    faults = list(said.values())
+    if groups:
+        faults.append(
+            f"The optimiser holds {counted(len(groups), 'tensor')} that the module lacks, perhaps flattened or older copies."
+        )
+    return Audit(entries, faults, notes)
+
+
+_SCALE_FREE = (
+    "Weights before BatchNorm or another normalisation shrink without changing the function, so "
+    "their decay acts as a higher learning rate: {}."
+)
+
+
+def _faults(
+    part: Part, optimizer: optim.Optimizer, groups: list[dict[str, Any]], n_penalties: int
+) -> Iterator[str]:
+    if not groups:
+        yield "Missing from the optimiser, so never trained: {}."
+    if n_penalties > 1:
+        yield "Double decay, penalised twice: {}."
+    for group in groups:
+        if not (decay := group.get("weight_decay")):
+            continue
+        if not part.factor and part.role != "embedding":
+            yield "Decay on biases, norms or other exempt tensors: {}. Use param_groups."
+        # Coupled decay joins the gradient first, which float32 resolves well enough.
+        is_exposed = is_decoupled(optimizer, group) or part.tensor.element_size() < 4
+        rate = float(group.get("initial_lr", group["lr"]) or 0)
+        if is_exposed and 0 < rate * decay < torch.finfo(part.tensor.dtype).eps / 4:
+            kind = str(part.tensor.dtype).removeprefix("torch.")
+            yield f"Decay is lost to rounding, as lr × weight_decay is too small for {kind}: {{}}."
+
+
+def _before_norms(module: nn.Module) -> set[int]:
+    """Layers that a normalisation of their width follows, by the order of definition."""
+    found = set()
+    for parent in module.modules():
+        for layer, norm in pairwise(parent.children()):
+            width = getattr(layer, "out_channels", getattr(layer, "out_features", -1))
+            is_next = getattr(norm, "num_features", None) == width or isinstance(
+                parent, nn.Sequential
+            )
+            if isinstance(norm, NORMS) and width > 0 and is_next:
+                found.add(id(layer))
+    return found
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
