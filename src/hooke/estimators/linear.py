@@ -116,6 +116,8 @@ class _Linear(Estimator):
         design, weights = solver.whole, fits.weights[0]
         slopes = weights / design.scale[:, None]
         self.intercept_: Any = fits.biases[0] - design.center @ slopes
+        if self._loss.n_outputs > 1 and isinstance(self, Classifier):
+            self.intercept_ -= self.intercept_.mean()  # a shift of every logit changes nothing
         self.coef_ = whitening.restore(slopes).T + 0.0
         if getattr(self, "_is_flat", False):
             self.coef_, self.intercept_ = self.coef_[0], float(self.intercept_[0])

@@ -70,7 +70,7 @@ def decompose(design: Design, is_free: Mask, gamma: float, worst_condition: floa
         gram = design.normal_equations[0] if is_tall else design.matrix.row_gram() * roots * roots.T
         curvatures, vectors = np.linalg.eigh(gram)
         # Constant columns, and centring, leave zero curvatures that are no sign of trouble.
-        known_zeros = np.isinf(design.scale).sum() if is_tall else design.fit_intercept
+        known_zeros = np.isinf(design.scale).sum() if is_tall else int(design.fit_intercept)
         lowest = curvatures[min(known_zeros, len(gram) - 1)]
         if (max(lowest, 0) + gamma) * worst_condition >= curvatures[-1]:
             first = max(

@@ -94,14 +94,10 @@ def _next_steps(scale: Scale, steps: list[int], result: SearchResult) -> list[in
     wanted = [step for step in wanted if scale.allows(step)]
     if wanted:
         return wanted
-    margin = FLAT * abs(errors[best])
-    return [
-        (k + steps[side]) // 2
-        for side in (best - 1, best + 1)
-        if 0 <= side < len(steps)
-        and abs(steps[side] - k) > 1
-        and errors[side] - errors[best] > margin
-    ]
+    sides = [side for side in (best - 1, best + 1) if 0 <= side < len(steps)]
+    if np.ptp(errors[max(best - 2, 0) : best + 3].clip(max=1e300)) <= FLAT * abs(errors[best]):
+        return []
+    return [(k + steps[side]) // 2 for side in sides if abs(steps[side] - k) > 1]
 
 
 def _contenders(table: Table, result: SearchResult) -> list[float]:
