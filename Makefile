@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN = .venv/bin
+
+.PHONY: demo test lint lab wheel-check bench
+
+demo: .venv/.hooke
+	$(BIN)/hooke fit examples/diabetes.csv --target progression
+
+test: .venv/.test
+	$(BIN)/python -m pytest -q
+
+lint: .venv/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+lab: .venv/.hooke
+	$(BIN)/pip install -q -e '.[lab]'
+	$(BIN)/hooke lab
+
+wheel-check:
+	PYTHON=$(PYTHON) bash .ci/wheel
+
+bench: .venv/.test
+	$(BIN)/pip install -q -e '.[bench]'
+	$(BIN)/python benchmarks/all.py $(DATA)
+
+.venv/.hooke: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/.test: .venv/.hooke
+	$(BIN)/pip install -q torch==2.13.0
+	$(BIN)/pip install -q -e '.[test]'
+	touch $@

@@ -1,0 +1,59 @@
+"""Whole processes: the hooke command beside scripts that do the same with scikit-learn."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from _timing import header, peak_megabytes, row, run_parts, sooner, timed
+
+HOOKE = str(Path(sys.executable).with_name("hooke"))
+GRID_SEARCH = """
+import sys, joblib, pandas as pd
+from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.neural_network import MLPRegressor
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+X = pd.read_csv(sys.argv[1]); y = X.pop(sys.argv[2])
+search = GridSearchCV(MLPRegressor(random_state=0), {"alpha": [10.0**k for k in range(-5, 2)]},
+                      cv=KFold(5, shuffle=True, random_state=0), n_jobs=-1)
+model = make_pipeline(StandardScaler(), TransformedTargetRegressor(search, transformer=StandardScaler()))
+joblib.dump(model.fit(X, y), sys.argv[3])
+"""
+PREDICT = """
+import sys, joblib, pandas as pd
+predicted = joblib.load(sys.argv[1]).predict(pd.read_csv(sys.argv[2]))
+pd.DataFrame({"prediction": predicted}).to_csv(sys.argv[3], index=False)
+"""
+
+
+def compare(job, ours, peer):
+    runs = [timed(lambda: peak_megabytes(command), 3) for command in (peer, ours)]
+    (theirs, their_memory), (own, own_memory) = runs
+    row(job, theirs, own, sooner(theirs, own), f"{their_memory:.0f}", f"{own_memory:.0f}")
+
+
+def commands(data):
+    seconds = timed(lambda: subprocess.run([HOOKE, "--help"], capture_output=True), 5)[0]
+    print(f"\n`hooke --help` takes {seconds:.2f} s.")
+    header("Job", "Script, s", "Hooke, s", "Sooner", "Script, MB", "Hooke, MB")
+    with tempfile.TemporaryDirectory() as folder:
+        model, new, out = (f"{folder}/{name}" for name in ("peer.joblib", "new.csv", "out.csv"))
+        for name in ("power", "concrete"):
+            table = f"{data}/tables/{name}.csv"
+            frame = pd.read_csv(table)
+            target = frame.columns[-1]
+            ours = [HOOKE, "fit", table, "--target", target, "--out", folder]
+            compare(f"fit {name}", ours, [sys.executable, "-c", GRID_SEARCH, table, target, model])
+        for n_rows in (1000, 1_000_000, 4_000_000):
+            rows = frame.drop(columns=target).sample(n_rows, replace=True, random_state=0)
+            (rows * np.random.default_rng(0).uniform(0.95, 1.05, rows.shape)).round(2).to_csv(new, index=False)
+            ours = [HOOKE, "predict", folder, new, "--out", out]
+            compare(f"predict {n_rows:,} rows", ours, [sys.executable, "-c", PREDICT, model, new, out])
+
+
+if __name__ == "__main__":
+    run_parts(__doc__, commands)

@@ -1,0 +1,53 @@
+"""Time and peak memory as the data grows, each case in a process of its own."""
+
+import subprocess
+import sys
+
+from _timing import header, row, run_parts
+
+FIT = """
+import resource, sys, time, numpy as np, hooke
+name, (n_rows, n_inputs, n_classes) = sys.argv[1], map(int, sys.argv[2:])
+random = np.random.default_rng(0)
+X = random.normal(size=(n_rows, n_inputs))
+if n_classes:
+    y = (X[:, :20] @ random.normal(size=(20, n_classes)) + random.gumbel(size=(n_rows, n_classes))).argmax(1)
+else:
+    y = np.sin(X[:, 0]) + X[:, 1] * X[:, 2] + X[:, 3] + 0.3 * random.normal(size=n_rows)
+start, cut = time.perf_counter(), min(n_rows // 10, 5000)
+model = getattr(hooke, name)().fit(X[cut:], y[cut:])
+peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+print(time.perf_counter() - start, peak / 1024, model.score(X[:cut], y[:cut]))
+"""
+MANY = """
+import resource, numpy as np, hooke
+random = np.random.default_rng(0)
+for count in range(1, 1001):
+    X = random.normal(size=(random.integers(20, 300), random.integers(1, 60)))
+    hooke.MLPRegressor(int(random.integers(2, 40)), gamma=1.0, max_steps=20, ensemble=1).fit(X, X[:, 0])
+    if count in (100, 500, 1000):
+        print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+"""
+
+
+def numbers(script, *arguments):
+    command = [sys.executable, "-c", script, *map(str, arguments)]
+    return [float(word) for word in subprocess.check_output(command).split()]
+
+
+def sizes(data):
+    header("Model", "Rows × inputs", "Classes", "Seconds", "Peak MB, with the data", "R² or accuracy")
+    for family in ("MLP", "Linear"):
+        for n_rows, n_inputs, n_classes in [(100_000, 50, 0), (1_000_000, 50, 0), (2000, 5000, 0), (20_000, 50, 200)]:
+            name = family + ("Classifier" if n_classes else "Regressor")
+            seconds, peak, score = numbers(FIT, name, n_rows, n_inputs, n_classes)
+            row(name, f"{n_rows:,} × {n_inputs:,}", n_classes or "", seconds, f"{peak:,.0f}", score)
+
+
+def many_fits(data):
+    header("Peak MB after 100 fits of differing shapes", "500", "1,000")
+    row(*(f"{peak:.0f}" for peak in numbers(MANY)))
+
+
+if __name__ == "__main__":
+    run_parts(__doc__, sizes, many_fits)

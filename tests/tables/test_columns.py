@@ -1,0 +1,92 @@
+"""Traps in columns, through frames in Python."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from hooke import DataWarning, LinearClassifier, LinearRegressor, MLPRegressor
+
+
+@pytest.fixture
+def houses(random):
+    frame = pd.DataFrame({"area": random.uniform(30, 200, 400), "age": random.normal(40, 12, 400), "sex": random.choice(["male", "female"], 400)})
+    return frame, (frame["area"] / 50) ** 2 - frame["age"] / 10 + 2 * (frame["sex"] == "male") + 0.3 * random.normal(size=400)
+
+
+def held_out_error(frame, y):
+    model = MLPRegressor(gamma=0.3).fit(frame[:300], y[:300])
+    return np.sqrt(np.mean((model.predict(frame[300:]) - y[300:]) ** 2))
+
+
+@pytest.mark.parametrize("stray", [999999, -999999, 1e30])
+def test_one_stray_cell_does_not_flatten_its_column(houses, stray):
+    frame, y = houses
+    frame.loc[5, "area"] = stray
+    assert held_out_error(frame, y) < 0.4
+
+
+def test_a_large_offset_survives_float32(houses):
+    frame, y = houses
+    assert held_out_error(frame.assign(area=frame["area"] + 1.7e12), y) < 0.4
+
+
+@pytest.mark.parametrize("spread", [0, 1e-15, 1e-6])
+def test_a_nearly_constant_column_that_shifts_stays_bounded(houses, random, spread):
+    frame, y = houses
+    model = MLPRegressor(gamma=0.3).fit(frame.assign(rate=0.1 + spread * random.normal(size=400)), y)
+    shifted = model.predict_encoded(model.encode(frame.assign(rate=5.0))[0])[:, 0]
+    assert np.abs(shifted - y).mean() < y.std()
+
+
+def test_an_honest_trend_is_not_flattened(random):
+    X = random.lognormal(size=(2000, 1))
+    assert_allclose(MLPRegressor(gamma=0.01).fit(X, 3 * X[:, 0]).predict([[1], [8], [15]]), [3, 24, 45], rtol=0.08)
+
+
+@pytest.mark.parametrize(("name", "values", "why"), [("code", [f"A{k}" for k in range(400)], "an ID"), ("n", range(400), "a row counter")])
+def test_ids_and_counters_are_ignored_with_the_reason(houses, name, values, why):
+    frame, y = houses[0].assign(**{name: values}), houses[1]
+    with pytest.warns(DataWarning, match=f"'{name}' is ignored: it looks like {why}"):
+        assert not LinearRegressor().fit(frame, y).get_support()[-1]
+    assert LinearRegressor(column_types={"n": "number"} if name == "n" else {name: "category"}).fit(frame, y).notes_ == []
+
+
+def test_rare_levels_are_pooled(houses):
+    frame, y = houses
+    model = LinearRegressor().fit(frame.assign(town=[f"t{k % 5 if k > 60 else k + 9}" for k in range(400)]), y)
+    assert sum(name.startswith("town") for name in model.encoding_.feature_names) == 6
+
+
+def test_case_and_spaces_do_not_make_new_levels_or_classes(houses):
+    frame, y = houses
+    labels = np.where(y > 2, "yes", "no").astype(object)
+    labels[::7] = [f" {label.upper()}" for label in labels[::7]]
+    model = LinearClassifier().fit(frame, labels)
+    assert model.classes_.tolist() == ["no", "yes"]
+    assert_allclose(model.predict_proba(frame.assign(sex=frame["sex"].str.title() + " ")), model.predict_proba(frame))
+
+
+@pytest.mark.parametrize(
+    ("change", "note"),
+    [
+        ({"sex": "other"}, "unseen level in 400 rows"),
+        ({"area": 1e6}, "far outside the training range"),
+        ({"area": 0.01}, "far outside the training range"),
+        ({"area": "?"}, "no value"),
+        ({"area": None}, "no value"),
+    ],
+)
+def test_next_months_oddities_are_flagged(houses, change, note):
+    model = LinearRegressor().fit(*houses)
+    with pytest.warns(DataWarning, match=note):
+        assert np.isfinite(model.predict(houses[0].assign(**change))).all()
+
+
+def test_a_stray_target_and_a_copy_of_the_target_are_named(houses):
+    frame, y = houses
+    with pytest.warns(DataWarning, match="'cents' gives the target away"):
+        LinearRegressor().fit(frame.assign(cents=100 * y), y)
+    y[17] = 100 * y.max()
+    with pytest.warns(DataWarning, match="in row 17"):
+        LinearRegressor().fit(frame, y)
