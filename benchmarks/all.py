@@ -9,4 +9,6 @@ SCRIPTS = "tables", "networks", "penalties", "linear", "command_line", "pytorch"
 if __name__ == "__main__":
     for name in SCRIPTS:
         print(f"\n## {name}", flush=True)
-        subprocess.run([sys.executable, Path(__file__).with_name(f"{name}.py"), *sys.argv[1:]], check=True)
+        subprocess.run(
+            [sys.executable, Path(__file__).with_name(f"{name}.py"), *sys.argv[1:]], check=True
+        )

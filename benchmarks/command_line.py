@@ -50,9 +50,13 @@ def commands(data):
             compare(f"fit {name}", ours, [sys.executable, "-c", GRID_SEARCH, table, target, model])
         for n_rows in (1000, 1_000_000, 4_000_000):
             rows = frame.drop(columns=target).sample(n_rows, replace=True, random_state=0)
-            (rows * np.random.default_rng(0).uniform(0.95, 1.05, rows.shape)).round(2).to_csv(new, index=False)
+            (rows * np.random.default_rng(0).uniform(0.95, 1.05, rows.shape)).round(2).to_csv(
+                new, index=False
+            )
             ours = [HOOKE, "predict", folder, new, "--out", out]
-            compare(f"predict {n_rows:,} rows", ours, [sys.executable, "-c", PREDICT, model, new, out])
+            compare(
+                f"predict {n_rows:,} rows", ours, [sys.executable, "-c", PREDICT, model, new, out]
+            )
 
 
 if __name__ == "__main__":

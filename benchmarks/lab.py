@@ -24,7 +24,10 @@ REDRAW = """() => new Promise(done => {
 def redraws(data):
     header("Panel", "Median, ms", "Slowest, ms")
     command = [sys.executable, "-m", "hooke", "lab", "--no-browser"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server, sync_playwright() as driver:
+    with (
+        subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server,
+        sync_playwright() as driver,
+    ):
         try:
             page = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page()
             page.goto(re.search(r"http://[\d.:]+\d", server.stdout.readline())[0])

@@ -57,16 +57,39 @@ def memory(model, X, y):
 
 
 def ridge(data):
-    header("Ridge, 50 strengths", "Validation", "RidgeCV, s", "Hooke, s", "Sooner", "Same choice", "Memory / data")
+    header(
+        "Ridge, 50 strengths",
+        "Validation",
+        "RidgeCV, s",
+        "Hooke, s",
+        "Sooner",
+        "Same choice",
+        "Memory / data",
+    )
     gammas = np.logspace(-2, 5, 50)
-    for shape in [(200, 10), (2000, 50), (100_000, 200), (10_000, 1000), (300, 5000), (20_000, 1000, 0.01)]:
+    for shape in [
+        (200, 10),
+        (2000, 50),
+        (100_000, 200),
+        (10_000, 1000),
+        (300, 5000),
+        (20_000, 1000, 0.01),
+    ]:
         X, y = make(*shape)
         for cv in (None, FOLDS):
             peer = RidgeCV(gammas, cv=cv, scoring=cv and "neg_mean_squared_error")
             ours = hooke.LinearRegressor(gamma=gammas, cv=cv, standardize=False)
             theirs, own = timed(lambda: peer.fit(X, y), 20)[0], timed(lambda: ours.fit(X, y), 20)[0]
             same = np.isclose(ours.gamma_, peer.alpha_)
-            row(name(X), "5 folds" if cv else "leave-one-out", theirs, own, sooner(theirs, own), same, memory(ours, X, y))
+            row(
+                name(X),
+                "5 folds" if cv else "leave-one-out",
+                theirs,
+                own,
+                sooner(theirs, own),
+                same,
+                memory(ours, X, y),
+            )
 
 
 def adelie_seconds(X, y, ratio):
@@ -79,7 +102,15 @@ def adelie_seconds(X, y, ratio):
 
 
 def lasso(data):
-    header("Lasso, 100 strengths × 5 folds", "LassoCV, s", "adelie, s", "Hooke, s", "Sooner", "Same choice", "Memory / data")
+    header(
+        "Lasso, 100 strengths × 5 folds",
+        "LassoCV, s",
+        "adelie, s",
+        "Hooke, s",
+        "Sooner",
+        "Same choice",
+        "Memory / data",
+    )
     for shape in [(2000, 50), (50_000, 200), (300, 5000), (5000, 5000, 0.01)]:
         X, y = make(*shape)
         ratio = 1e-3 if X.shape[0] > X.shape[1] else 1e-2
@@ -87,20 +118,51 @@ def lasso(data):
         theirs = min(timed(lambda: peer.fit(X, y), 5)[0] for peer in peers)
         # The grid of LassoCV's folds: its alpha is per row, and a fold has four fifths of them.
         per_alpha = 2 * 0.8 * len(y)
-        ours = hooke.LinearRegressor("l1", gamma=per_alpha * peers[0].alphas_, cv=FOLDS, standardize=False)
+        ours = hooke.LinearRegressor(
+            "l1", gamma=per_alpha * peers[0].alphas_, cv=FOLDS, standardize=False
+        )
         own, other = timed(lambda: ours.fit(X, y), 5)[0], adelie_seconds(X, y, ratio)
         same = np.isclose(ours.gamma_, per_alpha * peers[0].alpha_)
-        row(name(X), theirs, other, own, sooner(np.nanmin([theirs, other]), own), same, memory(ours, X, y))
+        row(
+            name(X),
+            theirs,
+            other,
+            own,
+            sooner(np.nanmin([theirs, other]), own),
+            same,
+            memory(ours, X, y),
+        )
 
 
 def logistic(data):
-    header("Logistic, 10 strengths × 5 folds", "Classes", "LogisticRegressionCV, s", "Hooke, s", "Sooner", "Validation log-loss", "Memory / data")
+    header(
+        "Logistic, 10 strengths × 5 folds",
+        "Classes",
+        "LogisticRegressionCV, s",
+        "Hooke, s",
+        "Sooner",
+        "Validation log-loss",
+        "Memory / data",
+    )
     strengths = np.logspace(-4, 4, 10)
-    for shape, n_classes in [((500, 20), 2), ((50_000, 100), 2), ((300, 5000), 2), ((5000, 50), 5), ((20_000, 5000, 0.004), 2)]:
+    for shape, n_classes in [
+        ((500, 20), 2),
+        ((50_000, 100), 2),
+        ((300, 5000), 2),
+        ((5000, 50), 5),
+        ((20_000, 5000, 0.004), 2),
+    ]:
         X, y = make(*shape)
         y = np.searchsorted(np.quantile(y, np.arange(1, n_classes) / n_classes), y)
         peers = [
-            LogisticRegressionCV(Cs=1 / strengths[::-1], cv=FOLDS, scoring="neg_log_loss", n_jobs=n_jobs, l1_ratios=(0,), use_legacy_attributes=False)
+            LogisticRegressionCV(
+                Cs=1 / strengths[::-1],
+                cv=FOLDS,
+                scoring="neg_log_loss",
+                n_jobs=n_jobs,
+                l1_ratios=(0,),
+                use_legacy_attributes=False,
+            )
             for n_jobs in (1, -1)
         ]
         theirs = min(timed(lambda: peer.fit(X, y), 5)[0] for peer in peers)

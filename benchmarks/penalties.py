@@ -25,14 +25,28 @@ def friedman_data(seed):
 
 
 def friedman(data):
-    header("Friedman #1, five seeds", "Test RMSE", "Worst", "True inputs kept", "Others kept", "Seconds")
+    header(
+        "Friedman #1, five seeds",
+        "Test RMSE",
+        "Worst",
+        "True inputs kept",
+        "Others kept",
+        "Seconds",
+    )
     for penalty in ("l2", "l1", "inputs", "auto"):
         results = []
         for seed in range(5):
             X, y, X_test, y_test = friedman_data(seed)
             model = hooke.MLPRegressor(penalty=penalty)
             seconds, kept = cold_fit(model, X, y), model.get_support()
-            results.append([root_mean_squared_error(y_test, model.predict(X_test)), kept[:5].sum(), kept[5:].sum(), seconds])
+            results.append(
+                [
+                    root_mean_squared_error(y_test, model.predict(X_test)),
+                    kept[:5].sum(),
+                    kept[5:].sum(),
+                    seconds,
+                ]
+            )
         means = np.mean(results, axis=0)
         row(penalty, f"{means[0]:.3f}", f"{np.max(results, axis=0)[0]:.3f}", *means[1:])
 
@@ -42,12 +56,21 @@ def lassonet(data):
     from lassonet import LassoNetRegressorCV
 
     X, y, X_test, y_test = friedman_data(0)
-    scaler, model = StandardScaler().fit(X), LassoNetRegressorCV(random_state=0, torch_seed=0, verbose=0)
+    scaler, model = (
+        StandardScaler().fit(X),
+        LassoNetRegressorCV(random_state=0, torch_seed=0, verbose=0),
+    )
     seconds = timed(lambda: model.fit(scaler.transform(X), (y - y.mean()) / y.std()))[0]
     predicted = model.predict(scaler.transform(X_test)).ravel() * y.std() + y.mean()
     kept = np.asarray(model.best_selected_)
     header("Friedman #1, one seed", "Test RMSE", "True inputs kept", "Others kept", "Seconds")
-    row("LassoNetRegressorCV", root_mean_squared_error(y_test, predicted), kept[:5].sum(), kept[5:].sum(), seconds)
+    row(
+        "LassoNetRegressorCV",
+        root_mean_squared_error(y_test, predicted),
+        kept[:5].sum(),
+        kept[5:].sum(),
+        seconds,
+    )
 
 
 def measure(table, n_noise=0, **arguments):
@@ -57,7 +80,11 @@ def measure(table, n_noise=0, **arguments):
         X, X_test, y, y_test = table.split(seed)
         random = np.random.default_rng(seed)
         X, X_test = (
-            part.join(pd.DataFrame(random.normal(size=(len(part), n_noise)), part.index).add_prefix("noise"))
+            part.join(
+                pd.DataFrame(random.normal(size=(len(part), n_noise)), part.index).add_prefix(
+                    "noise"
+                )
+            )
             for part in (X, X_test)
         )
         model = (hooke.MLPRegressor if table.is_regression else hooke.MLPClassifier)(**arguments)
@@ -89,7 +116,9 @@ def auto(data):
 
 def layer_factors(data):
     tables = [table for table in load_tables(data) if len(table.y) < 10_000]
-    compare(tables, {"activation": "tanh"}, [{"layer_factors": name} for name in ("increasing", "auto")])
+    compare(
+        tables, {"activation": "tanh"}, [{"layer_factors": name} for name in ("increasing", "auto")]
+    )
 
 
 if __name__ == "__main__":

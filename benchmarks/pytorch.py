@@ -23,17 +23,33 @@ def resnet_sized():
     layers = []
     for before, after in zip(widths, widths[1:]):
         stride = 2 if 3 < before < after else 1
-        layers += [nn.Conv2d(before, after, 3, stride, 1, bias=False), nn.BatchNorm2d(after), nn.ReLU()]
+        layers += [
+            nn.Conv2d(before, after, 3, stride, 1, bias=False),
+            nn.BatchNorm2d(after),
+            nn.ReLU(),
+        ]
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 10))
 
 
 def overhead(data):
-    header("11M weights, batch 32", "Penalty", "Plain step, ms", "regularize adds", "In the loss it adds")
+    header(
+        "11M weights, batch 32",
+        "Penalty",
+        "Plain step, ms",
+        "regularize adds",
+        "In the loss it adds",
+    )
     X, y = torch.randn(32, 3, 32, 32), torch.randint(10, (32,))
-    for kind in (partial(torch.optim.SGD, lr=0.01, momentum=0.9), partial(torch.optim.Adam, lr=1e-3)):
+    for kind in (
+        partial(torch.optim.SGD, lr=0.01, momentum=0.9),
+        partial(torch.optim.Adam, lr=1e-3),
+    ):
         for penalty, terms in (("l2", torch.square), ("l1", torch.abs)):
             module = resnet_sized()
-            optimizer, weights = kind(module.parameters()), [p for p in module.parameters() if p.ndim > 1]
+            optimizer, weights = (
+                kind(module.parameters()),
+                [p for p in module.parameters() if p.ndim > 1],
+            )
 
             def step(in_loss=False):
                 optimizer.zero_grad()
@@ -51,7 +67,9 @@ def overhead(data):
 
 
 def mlp(n_inputs=64):
-    return nn.Sequential(nn.Linear(n_inputs, 256), nn.ReLU(), nn.Linear(256, 256), nn.ReLU(), nn.Linear(256, 10))
+    return nn.Sequential(
+        nn.Linear(n_inputs, 256), nn.ReLU(), nn.Linear(256, 256), nn.ReLU(), nn.Linear(256, 10)
+    )
 
 
 def cnn():
@@ -63,7 +81,9 @@ def cnn():
 
 def transformer():
     layer = nn.TransformerEncoderLayer(32, 4, 64, dropout=0.0, batch_first=True)
-    return nn.Sequential(nn.Unflatten(1, (8, 8)), nn.Linear(8, 32), layer, nn.Flatten(), nn.Linear(256, 10))
+    return nn.Sequential(
+        nn.Unflatten(1, (8, 8)), nn.Linear(8, 32), layer, nn.Flatten(), nn.Linear(256, 10)
+    )
 
 
 def digits(seed):
@@ -85,7 +105,9 @@ def plain_run(make, rows, decay, epochs, seed, after_epoch=None):
     torch.manual_seed(seed)
     module = make().to(rows[0].device)
     optimizer = torch.optim.AdamW(hooke.torch.param_groups(module, decay), RATE)
-    scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, epochs * len(rows[1]) // BATCH)
+    scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(
+        optimizer, epochs * len(rows[1]) // BATCH
+    )
     for epoch in range(epochs):
         module.train()
         for index in torch.randperm(len(rows[1]), device=rows[0].device).split(BATCH):
@@ -104,7 +126,9 @@ def halves(rows):
 
 def by_loop(make, rows, epochs, seed):
     train, validation = halves(rows)
-    best = min(STRENGTHS, key=lambda decay: error(plain_run(make, train, decay, epochs, seed), validation))
+    best = min(
+        STRENGTHS, key=lambda decay: error(plain_run(make, train, decay, epochs, seed), validation)
+    )
     return plain_run(make, rows, best, epochs, seed)
 
 
@@ -121,7 +145,9 @@ def by_optuna(make, rows, epochs, seed):
         return error(plain_run(make, train, decay, epochs, seed, report), validation)
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed), pruner=optuna.pruners.MedianPruner())
+    study = optuna.create_study(
+        sampler=optuna.samplers.TPESampler(seed=seed), pruner=optuna.pruners.MedianPruner()
+    )
     study.optimize(objective, n_trials=len(STRENGTHS))
     return plain_run(make, rows, study.best_params["decay"], epochs, seed)
 
@@ -135,15 +161,25 @@ def by_hooke(make, rows, epochs, seed, device="cpu", **arguments):
 
 
 def search(data):
-    header("Module", "Loop, s", "Optuna, s", "tune, s", "Sooner", "Test loss: loop", "Optuna", "tune")
+    header(
+        "Module", "Loop, s", "Optuna, s", "tune, s", "Sooner", "Test loss: loop", "Optuna", "tune"
+    )
     for make in (mlp, cnn, transformer):
         results = []
         for seed in range(3):
             rows, test = digits(seed)
-            runs = [timed(partial(method, make, rows, 60, seed)) for method in (by_loop, by_optuna, by_hooke)]
+            runs = [
+                timed(partial(method, make, rows, 60, seed))
+                for method in (by_loop, by_optuna, by_hooke)
+            ]
             results.append([(seconds, error(module, test)) for seconds, module in runs])
-        (seconds, losses), spreads = np.mean(results, axis=0).T, np.std(results, axis=0, ddof=1)[:, 1]
-        errors = [f"{loss:.3f} ± {spread:.3f}" for loss, spread in zip(losses, spreads, strict=True)]
+        (seconds, losses), spreads = (
+            np.mean(results, axis=0).T,
+            np.std(results, axis=0, ddof=1)[:, 1],
+        )
+        errors = [
+            f"{loss:.3f} ± {spread:.3f}" for loss, spread in zip(losses, spreads, strict=True)
+        ]
         row(make.__name__, *seconds, sooner(min(seconds[:2]), seconds[2]), *errors)
 
 

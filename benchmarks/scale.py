@@ -36,9 +36,16 @@ def numbers(script, *arguments):
 
 
 def sizes(data):
-    header("Model", "Rows × inputs", "Classes", "Seconds", "Peak MB, with the data", "R² or accuracy")
+    header(
+        "Model", "Rows × inputs", "Classes", "Seconds", "Peak MB, with the data", "R² or accuracy"
+    )
     for family in ("MLP", "Linear"):
-        for n_rows, n_inputs, n_classes in [(100_000, 50, 0), (1_000_000, 50, 0), (2000, 5000, 0), (20_000, 50, 200)]:
+        for n_rows, n_inputs, n_classes in [
+            (100_000, 50, 0),
+            (1_000_000, 50, 0),
+            (2000, 5000, 0),
+            (20_000, 50, 200),
+        ]:
             name = family + ("Classifier" if n_classes else "Regressor")
             seconds, peak, score = numbers(FIT, name, n_rows, n_inputs, n_classes)
             row(name, f"{n_rows:,} × {n_inputs:,}", n_classes or "", seconds, f"{peak:,.0f}", score)

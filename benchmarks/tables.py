@@ -23,8 +23,10 @@ def hooke_network(is_regression):
     import jax
 
     import hooke
+    from hooke.network.training import forget_programs
 
-    jax.clear_caches()  # every fit pays for its own compilation
+    jax.clear_caches()
+    forget_programs()  # every fit pays for its own compilation
     return hooke.MLPRegressor() if is_regression else hooke.MLPClassifier()
 
 
@@ -45,7 +47,7 @@ def measure(method, table):
         model.fit(X_train, y_train)
         seconds.append(time.perf_counter() - start)
         errors.append(table.error(model, X_test, y_test))
-    return {"error": float(f"{np.mean(errors):.5g}"), "seconds": round(np.mean(seconds), 3)}
+    return {"error": float(f"{np.mean(errors):.5g}"), "seconds": round(float(np.mean(seconds)), 3)}
 
 
 def summarise(results, tables):

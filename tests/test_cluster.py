@@ -20,7 +20,12 @@ EXAMPLE = Path(__file__).parents[1] / "examples/diabetes.csv"
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
     with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
         yield client
 
@@ -47,15 +52,35 @@ def test_data_is_sent_once_and_the_answer_is_the_same(client, random):
 
 
 def test_the_command_line_uses_a_scheduler(client, hooke_command):
-    command = "fit", EXAMPLE, "--target", "progression", "--json", "--penalty", "l2", "--max-steps", 100
+    command = (
+        "fit",
+        EXAMPLE,
+        "--target",
+        "progression",
+        "--json",
+        "--penalty",
+        "l2",
+        "--max-steps",
+        100,
+    )
     before = sum(tasks_done(client).values())
-    assert hooke_command(*command, "--scheduler", client.scheduler.address).out == hooke_command(*command).out
+    assert (
+        hooke_command(*command, "--scheduler", client.scheduler.address).out
+        == hooke_command(*command).out
+    )
     assert sum(tasks_done(client).values()) > before
 
 
 def test_tune_gives_the_same_answer(client, regression):
     torch = pytest.importorskip("torch")
-    tune = partial(hooke.torch.tune, lambda: torch.nn.Linear(6, 1), regression, torch.nn.MSELoss(), epochs=2, cv=2)
+    tune = partial(
+        hooke.torch.tune,
+        lambda: torch.nn.Linear(6, 1),
+        regression,
+        torch.nn.MSELoss(),
+        epochs=2,
+        cv=2,
+    )
     alone, before = tune(), sum(tasks_done(client).values())
     with joblib.parallel_config(backend="dask"):
         assert_allclose(tune().search.validation_error, alone.search.validation_error, rtol=1e-6)

@@ -12,7 +12,11 @@ def model(request):
     random = np.random.default_rng(0)
     frame = pd.DataFrame(random.normal(size=(80, 4)), columns=["$a^{$", "_b", "<c>", "d"])
     arguments = {"penalty": "l1", "gamma": [0, 0.1, 3, 30, 1000]}
-    model = LinearRegressor(**arguments) if request.param == "linear" else MLPRegressor((6,), max_steps=200, **arguments)
+    model = (
+        LinearRegressor(**arguments)
+        if request.param == "linear"
+        else MLPRegressor((6,), max_steps=200, **arguments)
+    )
     return model.fit(frame, frame["_b"] + 0.5 * random.normal(size=80))
 
 
@@ -38,7 +42,9 @@ def test_paths_end_at_zero_and_keep_awkward_names(model):
 
 def test_inputs_and_layers(model):
     assert drawn(plots.inputs_kept, model).get_yticklabels()[0].get_text() == "_b"
-    assert len(drawn(plots.weights_by_layer, model).get_xticks()) == len(model.standardized_weights()[0])
+    assert len(drawn(plots.weights_by_layer, model).get_xticks()) == len(
+        model.standardized_weights()[0]
+    )
 
 
 def test_a_notebook_gets_a_summary(model):

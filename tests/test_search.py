@@ -24,7 +24,7 @@ class Valley:
     jobs: list = field(default_factory=list)
 
     def scale(self):
-        return Scale(1.0, 2, range(-4, 3, 2), 1e-6, 1e6, race=True)
+        return Scale(1.0, 2, range(-4, 3, 2), 1e-6, 1e6, first_splits=1)
 
     def scores(self, jobs):
         self.jobs += jobs

@@ -50,7 +50,7 @@ class SquaredError(Loss):
         return np.ones_like(outputs), None
 
     def best_constant(self, targets: Floats, weights: Floats) -> Floats:
-        return weights @ targets / weights.sum()
+        return np.einsum("i,ij->j", weights, targets) / weights.sum()
 
 
 @dataclass(frozen=True)
@@ -90,6 +90,11 @@ class Deviance(Loss):
         if self.n_classes == 2:
             return np.exp(-np.logaddexp(0, outputs * np.array([1.0, -1.0])))
         return self._means(outputs)
+
+    def logits(self, probabilities: Floats) -> Floats:
+        """The outputs that give these probabilities."""
+        logs = np.log(np.maximum(probabilities, 1e-300))
+        return logs[:, 1:] - logs[:, :1] if self.n_classes == 2 else logs
 
     def _means(self, outputs: Array) -> Array:
         xp = outputs.__array_namespace__()

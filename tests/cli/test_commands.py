@@ -19,8 +19,16 @@ LINEAR = "--model", "linear", "--penalty", "l2"
 
 def make_table(n_rows, seed=0):
     random = np.random.default_rng(seed)
-    frame = pd.DataFrame({"x": random.uniform(-2, 2, n_rows), "z": random.normal(size=n_rows), "kind": random.choice(list("abc"), n_rows)})
-    return frame.assign(y=frame["x"] ** 2 + frame["z"] + (frame["kind"] == "a") + 0.3 * random.normal(size=n_rows))
+    frame = pd.DataFrame(
+        {
+            "x": random.uniform(-2, 2, n_rows),
+            "z": random.normal(size=n_rows),
+            "kind": random.choice(list("abc"), n_rows),
+        }
+    )
+    return frame.assign(
+        y=frame["x"] ** 2 + frame["z"] + (frame["kind"] == "a") + 0.3 * random.normal(size=n_rows)
+    )
 
 
 @pytest.fixture
@@ -47,26 +55,49 @@ def predict(hooke_command):
 
 def test_the_main_job(fit, predict, hooke_command):
     result = fit(make_table(500))
-    assert (result["task"], result["rows"], result["rows_used"], result["model"]) == ("regression", 500, 500, "mlp")
+    assert (result["task"], result["rows"], result["rows_used"], result["model"]) == (
+        "regression",
+        500,
+        500,
+        "mlp",
+    )
     assert result["columns"] == {"x": "number", "z": "number", "kind": "category", "y": "number"}
     low, high = result["test"]["rmse_interval"]
-    assert low < result["test"]["rmse"] < high < 0.45 < result["baselines"]["linear"]["rmse"] < result["baselines"]["constant"]["rmse"]
+    assert (
+        low
+        < result["test"]["rmse"]
+        < high
+        < 0.45
+        < result["baselines"]["linear"]["rmse"]
+        < result["baselines"]["constant"]["rmse"]
+    )
 
     new = make_table(2000, seed=1).assign(id=range(2000))
     said = predict(new[["kind", "id", "z", "x"]], "--keep", "id")
     assert said["id"].tolist() == list(range(2000))
     assert_allclose(said["prediction"], hooke.load("hooke-out/model.hooke").predict(new), atol=1e-4)
-    assert new["y"].between(said["lower_90"], said["upper_90"]).mean() == pytest.approx(0.9, abs=0.04)
+    assert new["y"].between(said["lower_90"], said["upper_90"]).mean() == pytest.approx(
+        0.9, abs=0.04
+    )
     new.to_csv("new.csv")
     scored = json.loads(hooke_command("evaluate", "hooke-out", "new.csv", "--json").out)
-    assert scored["rmse"] == pytest.approx(np.sqrt(np.mean((said["prediction"] - new["y"]) ** 2)), rel=1e-4)
+    assert scored["rmse"] == pytest.approx(
+        np.sqrt(np.mean((said["prediction"] - new["y"]) ** 2)), rel=1e-4
+    )
 
 
 def test_the_terminal_fits_one_screen(hooke_command):
     make_table(300).assign(id=range(300)).to_csv("table.csv", index=False)
     out = hooke_command("fit", "table.csv", "--target", "y", *LINEAR).out
     assert len(out.splitlines()) <= 24
-    for text in ("number: x, z", "ignored (an ID): id", "γ =", "constant baseline", "linear baseline", "hooke predict"):
+    for text in (
+        "number: x, z",
+        "ignored (an ID): id",
+        "γ =",
+        "constant baseline",
+        "linear baseline",
+        "hooke predict",
+    ):
         assert text in out
 
 
@@ -78,7 +109,9 @@ def test_coded_classes_are_guessed_and_can_be_overruled(fit, predict):
     said = predict(frame)
     assert_allclose(said.filter(like="probability_").sum(axis=1), 1)
     assert (said["prediction"] == frame["y"]).mean() > 0.9
-    assert fit(frame.assign(y=(1000 * frame["x"]).astype(int) + 5000), *LINEAR)["task"] == "regression"
+    assert (
+        fit(frame.assign(y=(1000 * frame["x"]).astype(int) + 5000), *LINEAR)["task"] == "regression"
+    )
 
 
 def test_a_linear_table_gets_the_linear_model(fit):
@@ -90,7 +123,10 @@ def test_split_off_rows_return_to_the_fit_and_a_test_file_never_does(fit, predic
     frame = make_table(300)
     inputs = frame.drop(columns="y")
     gamma = fit(frame, *LINEAR)["gamma"]
-    assert_allclose(predict(inputs)["prediction"], hooke.LinearRegressor(gamma=gamma).fit(inputs, frame["y"]).predict(inputs))
+    assert_allclose(
+        predict(inputs)["prediction"],
+        hooke.LinearRegressor(gamma=gamma).fit(inputs, frame["y"]).predict(inputs),
+    )
     said = []
     for shift in (0, 100):
         make_table(50, seed=1).eval(f"y = y + {shift}").to_csv("test.csv", index=False)
@@ -115,13 +151,21 @@ def test_a_small_table_is_tested_by_nested_folds(fit):
 
 def test_groups_stay_apart(fit, random):
     people = random.integers(40, size=400)
-    frame = pd.DataFrame({"who": people, "home": [f"h{k}" for k in people], "y": random.normal(size=40)[people] + 0.01 * random.normal(size=400)})
+    frame = pd.DataFrame(
+        {
+            "who": people,
+            "home": [f"h{k}" for k in people],
+            "y": random.normal(size=40)[people] + 0.01 * random.normal(size=400),
+        }
+    )
     assert fit(frame, *LINEAR)["test"]["rmse"] < 0.2
     assert fit(frame, *LINEAR, "--group", "who")["test"]["rmse"] > 0.5
 
 
 def test_dated_rows_point_to_time_which_adds_the_last_value(fit, random):
-    frame = make_table(300).assign(day=pd.date_range("2020-01-01", periods=300), y=random.normal(size=300).cumsum())
+    frame = make_table(300).assign(
+        day=pd.date_range("2020-01-01", periods=300), y=random.normal(size=300).cumsum()
+    )
     assert "--time" in " ".join(fit(frame, *LINEAR)["warnings"])
     last = fit(frame, *LINEAR, "--time", "day")["baselines"]["last value"]["rmse"]
     assert last == pytest.approx(np.sqrt(np.mean(frame["y"].diff()[240:] ** 2)))
@@ -129,9 +173,27 @@ def test_dated_rows_point_to_time_which_adds_the_last_value(fit, random):
 
 def test_weights_drops_types_and_factors(fit):
     frame = make_table(300).assign(w=[0, 1, 2] * 100, code=[1, 2, 3, 4] * 75)
-    result = fit(frame, "--model", "linear", "--penalty", "l1", "--weight", "w", "--drop", "X", "--type", "code=category", "--input-factor", "z=1e9")
+    result = fit(
+        frame,
+        "--model",
+        "linear",
+        "--penalty",
+        "l1",
+        "--weight",
+        "w",
+        "--drop",
+        "X",
+        "--type",
+        "code=category",
+        "--input-factor",
+        "z=1e9",
+    )
     assert result["rows_used"] == 200
-    assert [result["columns"][name] for name in ("w", "x", "code")] == ["ignored", "ignored", "category"]
+    assert [result["columns"][name] for name in ("w", "x", "code")] == [
+        "ignored",
+        "ignored",
+        "category",
+    ]
     assert "z" not in result["inputs_kept"]
 
 
@@ -141,7 +203,16 @@ def test_weights_drops_types_and_factors(fit):
         ["--budget", "3", "--penalty", "l1"],
         ["--gamma", "2", "--penalty", "elasticnet"],
         ["--gamma", "0", "--penalty", "l2"],
-        ["--hidden", "6,6", "--activation", "tanh", "--layer-factors", "increasing", "--penalty", "inputs"],
+        [
+            "--hidden",
+            "6,6",
+            "--activation",
+            "tanh",
+            "--layer-factors",
+            "increasing",
+            "--penalty",
+            "inputs",
+        ],
     ],
     ids=" ".join,
 )
@@ -158,15 +229,24 @@ def test_a_network_can_be_tied_to_an_earlier_one(fit):
 
 def test_next_months_file_keeps_its_rows_and_gets_flags(fit, predict):
     fit(make_table(200), *LINEAR)
-    said = predict(pd.DataFrame({"X ": ["1", "1", "?", "900"], "z": 0, "kind": ["a", " A", "new", "b"]}))
+    said = predict(
+        pd.DataFrame({"X ": ["1", "1", "?", "900"], "z": 0, "kind": ["a", " A", "new", "b"]})
+    )
     assert said["prediction"][0] == said["prediction"][1]
-    assert said["flags"].fillna("").tolist() == ["", "", "an unseen level in kind", "a value far outside the training range in x"]
+    assert said["flags"].fillna("").tolist() == [
+        "",
+        "",
+        "an unseen level in kind",
+        "a value far outside the training range in x",
+    ]
 
 
 def test_text_stays_text_in_csv_and_the_terminal(fit, predict, hooke_command):
     frame = make_table(200).rename(columns={"x": "\x1b[31m$x^$"})
     fit(frame.assign(y=np.where(frame["z"] > 0, "=1+1", "@x")), *LINEAR)
-    said = predict(frame.assign(**{"=note": "+cmd|x", "debt": -5}), "--keep", "=note", "--keep", "debt")
+    said = predict(
+        frame.assign(**{"=note": "+cmd|x", "debt": -5}), "--keep", "=note", "--keep", "debt"
+    )
     assert set(said["prediction"]) == {"'=1+1", "'@x"}
     assert (said["'=note"][0], said["debt"][0]) == ("'+cmd|x", -5)
     assert "\x1b" not in hooke_command("fit", "table.csv", "--target", "y", *LINEAR).out
@@ -205,7 +285,11 @@ def test_an_error_is_one_line_and_nothing_is_lost(fit, hooke_command, arguments,
 
 
 def test_help_loads_no_numerical_library():
-    run = subprocess.run([sys.executable, "-X", "importtime", "-m", "hooke", "--help"], capture_output=True, text=True)
+    run = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "hooke", "--help"],
+        capture_output=True,
+        text=True,
+    )
     assert "predict" in run.stdout
     assert "numpy" not in run.stderr
 
@@ -214,9 +298,14 @@ def test_help_loads_no_numerical_library():
 def test_the_report_in_a_browser(fit, browser, classify):
     name = "<script>alert(1)</script> $a_{$ " + "long" * 30
     frame = make_table(300).rename(columns={"z": name})
-    result = fit(frame.assign(y=np.where(frame["y"] > 1, "<b>$", "low")) if classify else frame, *LINEAR)
+    result = fit(
+        frame.assign(y=np.where(frame["y"] > 1, "<b>$", "low")) if classify else frame, *LINEAR
+    )
     page, events = browser.new_page(), []
-    page.on("request", lambda request: request.url.startswith(("file:", "data:")) or events.append(request))
+    page.on(
+        "request",
+        lambda request: request.url.startswith(("file:", "data:")) or events.append(request),
+    )
     page.on("dialog", events.append)
     page.on("console", lambda message: events.append(message.text))
     page.goto(Path(result["report_file"]).resolve().as_uri())
@@ -224,6 +313,13 @@ def test_the_report_in_a_browser(fit, browser, classify):
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 3
-    for text in (name, "On rows that it had not seen", "went back into", "effective parameters", "PyTorch", "hooke fit table.csv"):
+    for text in (
+        name,
+        "On rows that it had not seen",
+        "went back into",
+        "effective parameters",
+        "PyTorch",
+        "hooke fit table.csv",
+    ):
         assert text in page.inner_text("body")
     assert not events

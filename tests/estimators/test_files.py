@@ -37,18 +37,28 @@ def outputs(model, X):
 @pytest.mark.parametrize("form", [np.asarray, pd.DataFrame])
 def test_a_loaded_model_is_the_same(regression, tmp_path, model, form):
     X, y = form(regression[0]), regression[1]
-    model.fit(X, np.where(y > 7, "high", "low") if "Classifier" in type(model).__name__ else y).save(tmp_path / "m")
+    model.fit(
+        X, np.where(y > 7, "high", "low") if "Classifier" in type(model).__name__ else y
+    ).save(tmp_path / "m")
     loaded = hooke.load(tmp_path / "m")
     assert_array_equal(outputs(loaded, X), outputs(model, X))
     assert_array_equal(loaded.predict(X), model.predict(X))
     assert_array_equal(loaded.search_.validation_error, model.search_.validation_error)
-    assert (loaded.gamma_, loaded.effective_parameters_) == (model.gamma_, model.effective_parameters_)
+    assert (loaded.gamma_, loaded.effective_parameters_) == (
+        model.gamma_,
+        model.effective_parameters_,
+    )
 
 
-@pytest.mark.parametrize("kind", ["LinearRegressor", "LinearClassifier", "MLPRegressor", "MLPClassifier"])
+@pytest.mark.parametrize(
+    "kind", ["LinearRegressor", "LinearClassifier", "MLPRegressor", "MLPClassifier"]
+)
 def test_models_of_format_1_still_open(kind):
     """These files are never to be written again: a new format needs a migration."""
-    model, known = hooke.load(SAVED / f"{kind}-1.hooke"), json.loads((SAVED / "expected.json").read_text())
+    model, known = (
+        hooke.load(SAVED / f"{kind}-1.hooke"),
+        json.loads((SAVED / "expected.json").read_text()),
+    )
     assert type(model).__name__ == kind
     assert_allclose(outputs(model, pd.DataFrame(known["rows"])), known[kind]["outputs"], rtol=1e-6)
     assert [model.gamma_, model.search_.error, model.effective_parameters_] == known[kind]["facts"]
@@ -63,7 +73,10 @@ def path(regression, tmp_path):
 
 def test_any_damage_is_noticed(path, random):
     whole = path.read_bytes()
-    flips = [whole[:k] + bytes([whole[k] ^ 4]) + whole[k + 1 :] for k in random.integers(len(whole), size=60)]
+    flips = [
+        whole[:k] + bytes([whole[k] ^ 4]) + whole[k + 1 :]
+        for k in random.integers(len(whole), size=60)
+    ]
     for damaged in [b"", b"a,b\n1,2\n", whole[:100], whole[:-1], *flips]:
         path.write_bytes(damaged)
         with pytest.raises(ValueError, match=r"damaged|newer"):

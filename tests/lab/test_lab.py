@@ -34,7 +34,11 @@ def test_training_error_only_rises_and_validation_error_is_a_valley():
     x, t = experiments.sample()
     expected = Ridge(0.01).fit(np.vander(x, 10, increasing=True)[:, 1:], t).coef_
     np.testing.assert_allclose(experiments.fit_polynomial(0.01).coefficients, expected)
-    assert experiments.choose_gamma(True).gamma == experiments.GAMMAS[0] < experiments.choose_gamma().gamma
+    assert (
+        experiments.choose_gamma(True).gamma
+        == experiments.GAMMAS[0]
+        < experiments.choose_gamma().gamma
+    )
 
 
 @pytest.mark.parametrize("shape", ["l2", "prior", "l1"])
@@ -48,7 +52,9 @@ def test_every_panel_draws_at_the_ends_of_its_controls_in_both_languages():
     from hooke.lab.page import texts
     from hooke.lab.panels import PANELS
 
-    assert {k: set(v) for k, v in texts("en").items()} == {k: set(v) for k, v in texts("ru").items()}
+    assert {k: set(v) for k, v in texts("en").items()} == {
+        k: set(v) for k, v in texts("ru").items()
+    }
     for name, panel in PANELS.items():
         for language, end in (("en", 0), ("ru", -1)):
             values = {control: choices[end] for control, (choices, _) in panel.controls.items()}
@@ -81,7 +87,9 @@ def test_each_panel_answers_its_control_in_a_browser(browser, address):
     page, problems = browser.new_page(viewport={"width": 1400, "height": 900}), []
     page.on("console", lambda message: message.type == "error" and problems.append(message.text))
     page.on("pageerror", lambda error: problems.append(error))
-    page.on("request", lambda r: r.url.startswith((address, "data:", "blob:")) or problems.append(r.url))
+    page.on(
+        "request", lambda r: r.url.startswith((address, "data:", "blob:")) or problems.append(r.url)
+    )
     page.goto(address)
     for number, (name, (slider, expected)) in enumerate(MOVES.items(), start=1):
         page.get_by_text(re.compile(rf"^{number}\. \w")).first.click()

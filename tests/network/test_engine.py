@@ -33,7 +33,9 @@ def test_gradients_match_automatic_differentiation(random, activation, loss):
             values = (getattr(jax.nn, activation)(values) if k else values) @ weights + biases
         return loss.rows(values, jnp.asarray(t)).sum()
 
-    for own, theirs in zip(*map(jax.tree.leaves, (ours, jax.jit(jax.grad(total))(parameters))), strict=True):
+    for own, theirs in zip(
+        *map(jax.tree.leaves, (ours, jax.jit(jax.grad(total))(parameters))), strict=True
+    ):
         assert_allclose(own, theirs, rtol=1e-3, atol=1e-3)
 
 
@@ -41,7 +43,9 @@ def test_gradients_match_automatic_differentiation(random, activation, loss):
 def test_every_batch_size_reaches_the_ridge_solution(random, batch_size):
     X, weights = random.normal(size=(213, 5)) * [1, 2, 1, 0.5, 1] + 3, random.uniform(0.5, 2, 213)
     Y = X @ random.normal(size=(5, 2)) + random.normal(size=(213, 2))
-    model = MLPRegressor((), gamma=80.0, batch_size=batch_size, standardize=False).fit(X, Y, weights)
+    model = MLPRegressor((), gamma=80.0, batch_size=batch_size, standardize=False).fit(
+        X, Y, weights
+    )
     peer = Ridge(80.0).fit(X, Y, weights)
     assert_allclose(model.networks_[0].coefs_[0].T, peer.coef_, atol=0.01)
     assert_allclose(model.predict(X), peer.predict(X), atol=0.05)
@@ -51,12 +55,16 @@ def test_every_batch_size_reaches_the_ridge_solution(random, batch_size):
 def test_classes_reach_logistic_regression(regression, cuts):
     X, labels = regression[0], np.searchsorted(cuts, regression[1])
     expected = LinearClassifier(gamma=5.0).fit(X, labels).predict_proba(X)
-    assert_allclose(MLPClassifier((), gamma=5.0).fit(X, labels).predict_proba(X), expected, atol=3e-3)
+    assert_allclose(
+        MLPClassifier((), gamma=5.0).fit(X, labels).predict_proba(X), expected, atol=3e-3
+    )
 
 
 def test_biases_are_free(regression):
     X, y = regression
-    assert_allclose(MLPRegressor(gamma=1e6, **QUICK).fit(X, y + 1e4).predict(X), y.mean() + 1e4, atol=0.05)
+    assert_allclose(
+        MLPRegressor(gamma=1e6, **QUICK).fit(X, y + 1e4).predict(X), y.mean() + 1e4, atol=0.05
+    )
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
@@ -69,7 +77,10 @@ def test_defaults_learn_a_curve_from_sixty_rows(random, activation):
 
 def test_the_seed_and_not_the_cores_decides_the_model(regression):
     X, y = regression
-    one, two, other = (MLPRegressor(n_jobs=n, random_state=s, **QUICK).fit(X, y).predict(X) for n, s in ((1, 0), (3, 0), (1, 1)))
+    one, two, other = (
+        MLPRegressor(n_jobs=n, random_state=s, **QUICK).fit(X, y).predict(X)
+        for n, s in ((1, 0), (3, 0), (1, 1))
+    )
     assert_array_equal(one, two)
     assert not np.array_equal(one, other)
 
@@ -80,7 +91,9 @@ def test_a_weight_is_a_count_of_rows(regression, random):
     weighted = MLPRegressor(**QUICK).fit(X, y, counts)
     repeated = MLPRegressor(**QUICK).fit(X.repeat(counts, axis=0), y.repeat(counts))
     assert_allclose(weighted.predict(X), repeated.predict(X))
-    assert MLPRegressor(**QUICK).fit(X, y, 1e4 * counts).gamma_ == pytest.approx(1e4 * weighted.gamma_)
+    assert MLPRegressor(**QUICK).fit(X, y, 1e4 * counts).gamma_ == pytest.approx(
+        1e4 * weighted.gamma_
+    )
 
 
 @pytest.mark.parametrize("penalty", ["l2", "inputs"])

@@ -7,7 +7,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_friedman1
 
 import hooke
-from hooke import GaussianPrior, HookeWarning, LinearClassifier, LinearRegressor, MLPClassifier, MLPRegressor
+from hooke import (
+    GaussianPrior,
+    HookeWarning,
+    LinearClassifier,
+    LinearRegressor,
+    MLPClassifier,
+    MLPRegressor,
+)
 from hooke.network import curvature
 from tests.linear.test_solutions import Nonnegative
 
@@ -34,7 +41,9 @@ def test_no_hidden_layer_reaches_the_linear_solver(regression, arguments, is_reg
     X, y = regression[0], regression[1] if is_regression else regression[1] > 7
     if not is_regression and "gamma" in arguments:
         arguments = arguments | {"gamma": arguments["gamma"] / 3}
-    linear, network = (LinearRegressor, MLPRegressor) if is_regression else (LinearClassifier, MLPClassifier)
+    linear, network = (
+        (LinearRegressor, MLPRegressor) if is_regression else (LinearClassifier, MLPClassifier)
+    )
     exact = linear(standardize=False, **arguments).fit(X, y)
     trained = network((), standardize=False, **arguments).fit(X, y)
     weights = trained.networks_[0].coefs_[0].ravel()
@@ -50,7 +59,9 @@ def test_l1_finds_the_exact_support_from_small_batches(random, batch_size):
     X = random.normal(size=(400, 30))
     y = X[:, :5] @ [3, -2, 1, 1, -1] + random.normal(size=400)
     exact = LinearRegressor("l1", gamma=200.0, standardize=False).fit(X, y)
-    trained = MLPRegressor((), penalty="l1", gamma=200.0, batch_size=batch_size, standardize=False).fit(X, y)
+    trained = MLPRegressor(
+        (), penalty="l1", gamma=200.0, batch_size=batch_size, standardize=False
+    ).fit(X, y)
     assert_array_equal(trained.get_support(), exact.get_support())
 
 
@@ -78,7 +89,9 @@ def test_friedman_keeps_the_five_true_inputs(penalty):
 def test_a_categorys_indicators_stay_or_go_together(random):
     frame = pd.DataFrame({name: random.choice(list("abcd"), 400) for name in ("useful", "useless")})
     y = 2.0 * (frame["useful"] == "a") + 0.3 * random.normal(size=400)
-    model = MLPRegressor(penalty="inputs", gamma=5.0).fit(frame.assign(x=random.normal(size=400)), y)
+    model = MLPRegressor(penalty="inputs", gamma=5.0).fit(
+        frame.assign(x=random.normal(size=400)), y
+    )
     assert model.networks_[0].coefs_[0].any(axis=1).tolist() == [True] * 4 + [False] * 5
 
 
@@ -91,7 +104,11 @@ def test_auto_takes_l2_on_a_tie_and_shares_the_folds(random):
 
 def test_layer_factors_move_the_weight_between_tanh_layers(regression):
     def ratio(factors):
-        first, last = MLPRegressor(gamma=1.0, layer_factors=factors, **SMALL).fit(*regression).standardized_weights()[0]
+        first, last = (
+            MLPRegressor(gamma=1.0, layer_factors=factors, **SMALL)
+            .fit(*regression)
+            .standardized_weights()[0]
+        )
         return np.linalg.norm(first) / np.linalg.norm(last)
 
     assert ratio([10, 0.1]) < ratio(None) < ratio("increasing") < ratio([0.1, 10])
@@ -99,7 +116,9 @@ def test_layer_factors_move_the_weight_between_tanh_layers(regression):
 
 @pytest.mark.parametrize("factors", ["increasing", "auto"])
 def test_named_layer_factors_have_geometric_mean_one(regression, factors):
-    model = MLPRegressor(layer_factors=factors, **SMALL | {"hidden_layer_sizes": (4, 4, 4)}).fit(*regression)
+    model = MLPRegressor(layer_factors=factors, **SMALL | {"hidden_layer_sizes": (4, 4, 4)}).fit(
+        *regression
+    )
     assert np.prod(model.layer_factors_) == pytest.approx(1)
 
 
@@ -113,9 +132,13 @@ def test_a_prior_ties_a_network_to_an_earlier_one(random):
     y = np.sin(2 * X[:, 0]) * X[:, 1]
     earlier, new = MLPRegressor(gamma=0.01, activation="tanh").fit(X, y), (X[:15], y[:15] + 0.5)
     tied = MLPRegressor(activation="tanh", penalty=GaussianPrior(earlier)).fit(*new)
-    assert tied.score(X, y + 0.5) > 0.95 > MLPRegressor(activation="tanh").fit(*new).score(X, y + 0.5)
+    assert (
+        tied.score(X, y + 0.5) > 0.95 > MLPRegressor(activation="tanh").fit(*new).score(X, y + 0.5)
+    )
     mean = earlier.networks_[0].coefs_
-    partly = MLPRegressor(activation="tanh", penalty=GaussianPrior(mean, [1e-8, 1e-8, 1]), gamma=1.0).fit(X, -y)
+    partly = MLPRegressor(
+        activation="tanh", penalty=GaussianPrior(mean, [1e-8, 1e-8, 1]), gamma=1.0
+    ).fit(X, -y)
     moves = [np.abs(w - m).max() for w, m in zip(partly.networks_[0].coefs_, mean, strict=True)]
     assert max(moves[:2]) < 1e-3 < 0.1 < moves[2]
 
@@ -142,7 +165,9 @@ def test_effective_parameters_match_a_numerical_jacobian(regression):
     weights, biases = np.split(np.transpose(columns), [56], axis=1)
     weights -= biases @ np.linalg.pinv(biases, 1e-3) @ weights
     H = weights.T @ weights
-    assert model.effective_parameters_ == pytest.approx(np.trace(H @ np.linalg.inv(H + 0.3 * np.eye(56))), rel=0.01)
+    assert model.effective_parameters_ == pytest.approx(
+        np.trace(H @ np.linalg.inv(H + 0.3 * np.eye(56))), rel=0.01
+    )
 
 
 def test_probes_estimate_effective_parameters_and_only_when_asked(random, monkeypatch):

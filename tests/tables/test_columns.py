@@ -10,8 +10,16 @@ from hooke import DataWarning, LinearClassifier, LinearRegressor, MLPRegressor
 
 @pytest.fixture
 def houses(random):
-    frame = pd.DataFrame({"area": random.uniform(30, 200, 400), "age": random.normal(40, 12, 400), "sex": random.choice(["male", "female"], 400)})
-    return frame, (frame["area"] / 50) ** 2 - frame["age"] / 10 + 2 * (frame["sex"] == "male") + 0.3 * random.normal(size=400)
+    frame = pd.DataFrame(
+        {
+            "area": random.uniform(30, 200, 400),
+            "age": random.normal(40, 12, 400),
+            "sex": random.choice(["male", "female"], 400),
+        }
+    )
+    return frame, (frame["area"] / 50) ** 2 - frame["age"] / 10 + 2 * (
+        frame["sex"] == "male"
+    ) + 0.3 * random.normal(size=400)
 
 
 def held_out_error(frame, y):
@@ -34,27 +42,43 @@ def test_a_large_offset_survives_float32(houses):
 @pytest.mark.parametrize("spread", [0, 1e-15, 1e-6])
 def test_a_nearly_constant_column_that_shifts_stays_bounded(houses, random, spread):
     frame, y = houses
-    model = MLPRegressor(gamma=0.3).fit(frame.assign(rate=0.1 + spread * random.normal(size=400)), y)
+    model = MLPRegressor(gamma=0.3).fit(
+        frame.assign(rate=0.1 + spread * random.normal(size=400)), y
+    )
     shifted = model.predict_encoded(model.encode(frame.assign(rate=5.0))[0])[:, 0]
     assert np.abs(shifted - y).mean() < y.std()
 
 
 def test_an_honest_trend_is_not_flattened(random):
     X = random.lognormal(size=(2000, 1))
-    assert_allclose(MLPRegressor(gamma=0.01).fit(X, 3 * X[:, 0]).predict([[1], [8], [15]]), [3, 24, 45], rtol=0.08)
+    assert_allclose(
+        MLPRegressor(gamma=0.01).fit(X, 3 * X[:, 0]).predict([[1], [8], [15]]),
+        [3, 24, 45],
+        rtol=0.08,
+    )
 
 
-@pytest.mark.parametrize(("name", "values", "why"), [("code", [f"A{k}" for k in range(400)], "an ID"), ("n", range(400), "a row counter")])
+@pytest.mark.parametrize(
+    ("name", "values", "why"),
+    [("code", [f"A{k}" for k in range(400)], "an ID"), ("n", range(400), "a row counter")],
+)
 def test_ids_and_counters_are_ignored_with_the_reason(houses, name, values, why):
     frame, y = houses[0].assign(**{name: values}), houses[1]
     with pytest.warns(DataWarning, match=f"'{name}' is ignored: it looks like {why}"):
         assert not LinearRegressor().fit(frame, y).get_support()[-1]
-    assert LinearRegressor(column_types={"n": "number"} if name == "n" else {name: "category"}).fit(frame, y).notes_ == []
+    assert (
+        LinearRegressor(column_types={"n": "number"} if name == "n" else {name: "category"})
+        .fit(frame, y)
+        .notes_
+        == []
+    )
 
 
 def test_rare_levels_are_pooled(houses):
     frame, y = houses
-    model = LinearRegressor().fit(frame.assign(town=[f"t{k % 5 if k > 60 else k + 9}" for k in range(400)]), y)
+    model = LinearRegressor().fit(
+        frame.assign(town=[f"t{k % 5 if k > 60 else k + 9}" for k in range(400)]), y
+    )
     assert sum(name.startswith("town") for name in model.encoding_.feature_names) == 6
 
 
@@ -64,7 +88,10 @@ def test_case_and_spaces_do_not_make_new_levels_or_classes(houses):
     labels[::7] = [f" {label.upper()}" for label in labels[::7]]
     model = LinearClassifier().fit(frame, labels)
     assert model.classes_.tolist() == ["no", "yes"]
-    assert_allclose(model.predict_proba(frame.assign(sex=frame["sex"].str.title() + " ")), model.predict_proba(frame))
+    assert_allclose(
+        model.predict_proba(frame.assign(sex=frame["sex"].str.title() + " ")),
+        model.predict_proba(frame),
+    )
 
 
 @pytest.mark.parametrize(

@@ -31,22 +31,34 @@ def csv(**options):
 
 
 def with_numbers(spell):
-    return CLEAN.assign(**{name: CLEAN[name].map(spell, na_action="ignore") for name in ("area", "price")})
+    return CLEAN.assign(
+        **{name: CLEAN[name].map(spell, na_action="ignore") for name in ("area", "price")}
+    )
 
 
 SPELLINGS = {
-    **{f"encoding {e}": TEXT.encode(e) for e in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1251", "koi8-r")},
+    **{
+        f"encoding {e}": TEXT.encode(e)
+        for e in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1251", "koi8-r")
+    },
     **{f"separator {s!r}": csv(sep=s) for s in "\t;|"},
     "spaces": csv(sep=" ", na_rep="NA"),
     **{f"line end {e!r}": csv(lineterminator=e) for e in ("\r\n", "\r")},
     **{f"gap {g}": csv(na_rep=g) for g in ("NA", "?", "-", "n/a", "#N/A", "NULL", " ")},
-    **{f"date {d}": csv(date_format=d) for d in ("%d.%m.%Y", "%m/%d/%Y", "%d/%m/%y", "%d %b %Y", "%B %d, %Y", "%Y-%m-%dT%H:%M:%SZ")},
+    **{
+        f"date {d}": csv(date_format=d)
+        for d in ("%d.%m.%Y", "%m/%d/%Y", "%d/%m/%y", "%d %b %Y", "%B %d, %Y", "%Y-%m-%dT%H:%M:%SZ")
+    },
     "decimal comma": csv(sep=";", decimal=","),
     "quoted decimal comma": csv(decimal=","),
     "thousands": with_numbers("{:,.2f}".format).to_csv(index=False),
     "currency": with_numbers("${:,.2f}".format).to_csv(index=False),
-    "German": with_numbers(lambda v: f"{v:,.2f}".translate({44: ".", 46: ","})).to_csv(index=False, sep=";"),
-    "Russian": with_numbers(lambda v: f"{v:,.2f}".translate({44: "\xa0", 46: ","})).to_csv(index=False, sep=";"),
+    "German": with_numbers(lambda v: f"{v:,.2f}".translate({44: ".", 46: ","})).to_csv(
+        index=False, sep=";"
+    ),
+    "Russian": with_numbers(lambda v: f"{v:,.2f}".translate({44: "\xa0", 46: ","})).to_csv(
+        index=False, sep=";"
+    ),
     "all quoted": csv(quoting=1),
     "padded": TEXT.replace(",", " , "),
     "gzip": gzip.compress(TEXT.encode()),
@@ -149,7 +161,10 @@ def test_an_ambiguity_names_the_option_that_settles_it(read):
         (_random.bytes(5000), "not text"),
         (gzip.compress(TEXT.encode())[:-30], "damaged"),
         (b"PK\x03\x04 not a workbook", "not a readable spreadsheet"),
-        ("".join([HEADER, *LINES[:9], "Казань,1,5,2020-01-01,7\n", *LINES[9:]]), "Line 11 has more cells"),
+        (
+            "".join([HEADER, *LINES[:9], "Казань,1,5,2020-01-01,7\n", *LINES[9:]]),
+            "Line 11 has more cells",
+        ),
         ("".join([HEADER, '"Казань,1,2020-01-01,7\n', *LINES]), "quotes in line 2"),
         (",".join(["x"] * 30_000) + "\n", "limit is 20,000"),
     ],
@@ -169,5 +184,7 @@ def test_real_untidy_files_have_the_shape_in_their_index(data):
     for entry in json.loads((data / "untidy/index.json").read_text()):
         file = TableFile(data / "untidy" / entry["file"], ReadOptions(), [entry["target"]])
         table = read_table(file, Roles(entry["target"]))
-        assert (table.n_rows, len(table.columns)) == (entry["rows"], entry["columns"]), entry["file"]
+        assert (table.n_rows, len(table.columns)) == (entry["rows"], entry["columns"]), entry[
+            "file"
+        ]
         assert (table.roles.task == "regression") == (entry["task"] == "regression")

@@ -26,7 +26,8 @@ OPTIMIZERS = {
     "amsgrad": partial(optim.Adam, lr=0.1, amsgrad=True, fused=True),
     "adamw": partial(optim.AdamW, lr=0.05, weight_decay=0),
     "rmsprop": partial(optim.RMSprop, lr=0.05),
-    "centred rmsprop": partial(optim.RMSprop, lr=0.01, momentum=0.8, centered=True),
+    "rmsprop with momentum": partial(optim.RMSprop, lr=0.01, momentum=0.8),
+    "centred rmsprop": partial(optim.RMSprop, lr=0.01, centered=True),
 }
 _random = np.random.default_rng(0)
 X = _random.normal(size=(100, 8))
@@ -47,7 +48,15 @@ def run(module, optimizer, steps, data=None, loss=cross_entropy, scheduler=None)
 
 
 @pytest.mark.parametrize("name", OPTIMIZERS)
-@pytest.mark.parametrize(("penalty", "peer"), [("l2", Ridge(30.0)), ("l1", Lasso(0.15, tol=1e-12)), ("inputs", MultiTaskLasso(0.15, tol=1e-12))], ids=["l2", "l1", "inputs"])
+@pytest.mark.parametrize(
+    ("penalty", "peer"),
+    [
+        ("l2", Ridge(30.0)),
+        ("l1", Lasso(0.15, tol=1e-12)),
+        ("inputs", MultiTaskLasso(0.15, tol=1e-12)),
+    ],
+    ids=["l2", "l1", "inputs"],
+)
 def test_every_optimiser_reaches_the_exact_solution(name, penalty, peer):
     module = nn.Linear(8, 2).double()
     optimizer = OPTIMIZERS[name](module.parameters())
@@ -58,7 +67,11 @@ def test_every_optimiser_reaches_the_exact_solution(name, penalty, peer):
     assert_allclose(module.bias.detach(), peer.intercept_, atol=1e-3)
     assert_array_equal(module.weight == 0, peer.coef_ == 0)
     assert handle.zeros() == {"weight": (peer.coef_ == 0).sum()}
-    value = {"l2": (peer.coef_**2).sum(), "l1": abs(peer.coef_).sum(), "inputs": np.linalg.norm(peer.coef_, axis=0).sum()}
+    value = {
+        "l2": (peer.coef_**2).sum(),
+        "l1": abs(peer.coef_).sum(),
+        "inputs": np.linalg.norm(peer.coef_, axis=0).sum(),
+    }
     assert handle.value() == pytest.approx(0.15 * value[penalty], rel=1e-2)
 
 
@@ -73,15 +86,20 @@ def test_l1_gives_zeros_in_every_kind_of_module(make):
     assert (module(inputs).argmax(1) == targets).float().mean() > 0.9
 
 
-@pytest.mark.parametrize(("make", "penalty", "layer", "axis"), [(mlp, "inputs", 0, 1), (mlp, "units", 0, 0), (cnn, "filters", 1, 0)])
+@pytest.mark.parametrize(
+    ("make", "penalty", "layer", "axis"),
+    [(mlp, "inputs", 0, 1), (mlp, "units", 0, 0), (cnn, "filters", 1, 0)],
+)
 def test_groups_vanish_whole(make, penalty, layer, axis):
     module = make()
     optimizer = optim.Adam(module.parameters(), 0.03)
     handle = regularize(module, optimizer, penalty, 0.02)
     run(module, optimizer, 60)
     handle.reweight()
-    run(module, optimizer, 60)
-    assert set((module[layer].weight == 0).transpose(0, axis).flatten(1).float().mean(1).tolist()) == {0, 1}
+    run(module, optimizer, 150)
+    assert set(
+        (module[layer].weight == 0).transpose(0, axis).flatten(1).float().mean(1).tolist()
+    ) == {0, 1}
 
 
 def test_a_prior_holds_the_body_and_sends_a_fresh_head_to_zero():
@@ -206,11 +224,15 @@ def test_inside_lightning():
 def test_inside_a_hugging_face_trainer(tmp_path):
     transformers = pytest.importorskip("transformers")
     pytest.importorskip("accelerate")
-    model = transformers.GPT2LMHeadModel(transformers.GPT2Config(vocab_size=20, n_positions=8, n_embd=8, n_layer=1, n_head=2))
+    model = transformers.GPT2LMHeadModel(
+        transformers.GPT2Config(vocab_size=20, n_positions=8, n_embd=8, n_layer=1, n_head=2)
+    )
     optimizer = optim.AdamW(model.parameters(), 0.01, weight_decay=0)
     handle = regularize(model, optimizer, "l1", 0.01)
     rows = [{"input_ids": row, "labels": row} for row in torch.randint(20, (16, 8))]
-    arguments = transformers.TrainingArguments(str(tmp_path), max_steps=10, save_steps=10, use_cpu=True, report_to=[], disable_tqdm=True)
+    arguments = transformers.TrainingArguments(
+        str(tmp_path), max_steps=10, save_steps=10, use_cpu=True, report_to=[], disable_tqdm=True
+    )
     transformers.Trainer(model, arguments, train_dataset=rows, optimizers=(optimizer, None)).train()
     assert len(handle.zeros()) == 4
     assert all(handle.zeros().values())

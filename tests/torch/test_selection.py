@@ -13,15 +13,24 @@ from tests.torch.modules import Recurrent, Transformer, cnn, mlp
 
 
 def penalised(module, *arguments, **selection):
-    return [entry.name for entry in audit(module, *arguments, **selection).tensors if entry.penalised]
+    return [
+        entry.name for entry in audit(module, *arguments, **selection).tensors if entry.penalised
+    ]
 
 
 def test_roles_and_not_names_or_shapes_decide():
-    block = ["self_attn.in_proj_weight", "self_attn.out_proj.weight", "linear1.weight", "linear2.weight"]
+    block = [
+        "self_attn.in_proj_weight",
+        "self_attn.out_proj.weight",
+        "linear1.weight",
+        "linear2.weight",
+    ]
     assert penalised(Transformer()) == [f"block.{name}" for name in block]
     assert penalised(Recurrent()) == ["lstm.weight_ih_l0", "lstm.weight_hh_l0", "head.weight"]
     assert penalised(cnn()) == ["1.weight", "5.weight"]
-    assert penalised(nn.Sequential(nn.LayerNorm([4, 4]), nn.PReLU(4), nn.Linear(4, 1))) == ["2.weight"]
+    assert penalised(nn.Sequential(nn.LayerNorm([4, 4]), nn.PReLU(4), nn.Linear(4, 1))) == [
+        "2.weight"
+    ]
 
 
 def test_tied_embeddings_follow_the_policy_once():
@@ -40,10 +49,15 @@ def test_a_modules_own_declarations_are_honoured():
 
 
 def test_patterns_and_layer_factors():
-    assert penalised(Recurrent(), exclude="lstm", include=["head.b*"]) == ["head.weight", "head.bias"]
+    assert penalised(Recurrent(), exclude="lstm", include=["head.b*"]) == [
+        "head.weight",
+        "head.bias",
+    ]
     with pytest.raises(ValueError, match=r"matches no tensor.*lstm\.weight_ih_l0"):
         param_groups(Recurrent(), 0.1, exclude="gru")
-    assert [g["weight_decay"] for g in param_groups(Recurrent(), 1.0, layer_factors={"head": 3})] == [1, 3, 0]
+    assert [
+        g["weight_decay"] for g in param_groups(Recurrent(), 1.0, layer_factors={"head": 3})
+    ] == [1, 3, 0]
     rising = [g["weight_decay"] for g in param_groups(Recurrent(), 1.0, layer_factors="increasing")]
     np.testing.assert_allclose(rising, [10**-0.5, 1, 10**0.5, 0])
 
@@ -52,14 +66,19 @@ def test_audit_finds_each_fault():
     module = cnn()
     assert not audit(module, optim.AdamW(param_groups(module, 0.1))).faults
     assert "BatchNorm" in audit(module).notes[0]
-    assert "1.bias, 2.weight, 2.bias, 5.bias" in audit(module, optim.AdamW(module.parameters())).faults[0]
+    assert (
+        "1.bias, 2.weight, 2.bias, 5.bias"
+        in audit(module, optim.AdamW(module.parameters())).faults[0]
+    )
     assert "never trained: 5.weight" in audit(module, optim.Adam(module[:3].parameters())).faults[0]
     optimizer = optim.Adam(param_groups(module, 0))
     regularize(module, optimizer, "l1", 0.1)
     assert penalised(module, optimizer) == ["1.weight", "5.weight"]
     optimizer.param_groups[0]["weight_decay"] = 0.1
     assert "Double decay" in str(audit(module, optimizer))
-    assert "lost to rounding" in str(audit(module.to(torch.bfloat16), optim.AdamW(param_groups(module, 0.1))))
+    assert "lost to rounding" in str(
+        audit(module.to(torch.bfloat16), optim.AdamW(param_groups(module, 0.1)))
+    )
 
 
 def test_jax_is_never_loaded():

@@ -15,26 +15,48 @@ from hooke import GaussianPrior
 from tests.torch.modules import Recurrent, Transformer, classes, cnn, mlp
 
 pytestmark = pytest.mark.filterwarnings("ignore::hooke.HookeWarning")
-tune = partial(hooke.torch.tune, loss=cross_entropy, optimizer=partial(optim.AdamW, lr=0.03), epochs=4, batch_size=32, n_jobs=1)
+tune = partial(
+    hooke.torch.tune,
+    loss=cross_entropy,
+    optimizer=partial(optim.AdamW, lr=0.03),
+    epochs=4,
+    batch_size=32,
+    n_jobs=1,
+)
 HOLD_OUT = [(range(64), range(64, 96))]
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
+DEVICES = [
+    "cpu",
+    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
+]
 
 
 def test_the_curve_and_the_refit_are_ridge_at_one_gamma(random):
     X = random.normal(size=(60, 20))
     y = 0.3 * X.sum(axis=1) + 2 * random.normal(size=60)
     folds = [(range(40), range(40, 60))]
-    found = tune(lambda: nn.Linear(20, 1), (X, y), loss=mse_loss, optimizer=partial(optim.SGD, lr=0.05), epochs=150, batch_size=60, cv=folds)
+    found = tune(
+        lambda: nn.Linear(20, 1),
+        (X, y),
+        loss=mse_loss,
+        optimizer=partial(optim.SGD, lr=0.05),
+        epochs=150,
+        batch_size=60,
+        cv=folds,
+    )
     ridge = Ridge(hooke.convert(found.weight_decay, "torch.SGD", n_samples=60))
     assert found.search.gammas[0] == 0 < found.weight_decay < found.search.gammas[-1]
-    assert found.search.error == pytest.approx(np.mean((ridge.fit(X[:40], y[:40]).predict(X[40:]) - y[40:]) ** 2), rel=0.01)
+    assert found.search.error == pytest.approx(
+        np.mean((ridge.fit(X[:40], y[:40]).predict(X[40:]) - y[40:]) ** 2), rel=0.01
+    )
     assert_allclose(found.model.weight.detach().cpu()[0], ridge.fit(X, y).coef_, atol=1e-3)
 
 
 @pytest.mark.parametrize("make", [mlp, cnn, Transformer, Recurrent])
 @pytest.mark.parametrize("engine", ["auto", "stacked"])
 def test_every_module_tunes(make, engine):
-    found = tune(make, classes(), cv=HOLD_OUT, engine=engine, epochs=10, strengths=[0, 0.1], device="cpu")
+    found = tune(
+        make, classes(), cv=HOLD_OUT, engine=engine, epochs=10, strengths=[0, 0.1], device="cpu"
+    )
     inputs, targets = classes(200)
     assert (found.model(inputs).argmax(1) == targets).float().mean() > 0.8
     assert make is not Transformer or found.model.head.weight is found.model.tokens.weight
@@ -47,7 +69,10 @@ def test_every_module_tunes(make, engine):
     "arguments",
     [
         {},
-        {"optimizer": partial(optim.SGD, lr=0.05, momentum=0.9), "scheduler": optim.lr_scheduler.CosineAnnealingLR},
+        {
+            "optimizer": partial(optim.SGD, lr=0.05, momentum=0.9),
+            "scheduler": optim.lr_scheduler.CosineAnnealingLR,
+        },
         {"penalty": "l1"},
         {"penalty": "units"},
         {"penalty": GaussianPrior(0.1), "layer_factors": "increasing"},
@@ -63,15 +88,23 @@ def test_all_engines_agree(make, arguments, device):
 
     engines = ["loop", "stacked"] + ["graph"] * (device == "cuda")
     common = {"cv": HOLD_OUT, "strengths": [0, 0.01, 0.3], "device": device, "batch_size": 24}
-    results = [tune(without_idle_bias, classes(), engine=engine, **common, **arguments) for engine in engines]
+    results = [
+        tune(without_idle_bias, classes(), engine=engine, **common, **arguments)
+        for engine in engines
+    ]
     for engine, result in zip(engines, results, strict=True):
         assert result.engine.startswith(engine)
-        assert_allclose(result.search.validation_error, results[0].search.validation_error, rtol=2e-3)
+        assert_allclose(
+            result.search.validation_error, results[0].search.validation_error, rtol=2e-3
+        )
 
 
 def test_running_statistics_never_see_validation_rows():
     inputs, targets = classes(40)
-    fits = [tune(cnn, classes(), validation=(scale * inputs, targets), strengths=[0.1]) for scale in (1, 1e3)]
+    fits = [
+        tune(cnn, classes(), validation=(scale * inputs, targets), strengths=[0.1])
+        for scale in (1, 1e3)
+    ]
     assert torch.equal(*(fit.model[2].running_mean for fit in fits))
     assert fits[0].search.error != fits[1].search.error
 
@@ -86,7 +119,9 @@ def test_dict_batches_and_a_metric_over_the_whole_set():
     found = tune(
         mlp,
         list(zip(*classes(), strict=True)),
-        collate_fn=lambda rows: dict(zip("xt", map(torch.stack, zip(*rows, strict=True)), strict=True)),
+        collate_fn=lambda rows: dict(
+            zip("xt", map(torch.stack, zip(*rows, strict=True)), strict=True)
+        ),
         step=lambda module, batch: (module(batch["x"]), batch["t"]),
         metric=accuracy,
         maximize=True,
@@ -130,5 +165,8 @@ def test_an_interrupted_search_resumes(tmp_path):
 
 
 def test_workers_give_the_same_answer():
-    alone, together = (tune(lambda: nn.Sequential(nn.Dropout(0.2), nn.Linear(6, 3)), classes(), n_jobs=n) for n in (1, 2))
+    alone, together = (
+        tune(lambda: nn.Sequential(nn.Dropout(0.2), nn.Linear(6, 3)), classes(), n_jobs=n)
+        for n in (1, 2)
+    )
     assert_allclose(together.search.validation_error, alone.search.validation_error, rtol=1e-5)

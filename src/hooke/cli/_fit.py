@@ -144,7 +144,6 @@ def fit(
         if penalty or model == "linear":
             raise ValueError("--prior sets the penalty and the model, so leave those out.")
         chosen, model = _tied_to(prior), "mlp"
-        network["activation"] = chosen.mean.activation
     settings = fitting.Settings(
         model=model,
         penalty=chosen,

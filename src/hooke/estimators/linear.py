@@ -20,7 +20,7 @@ from hooke.network import curvature
 from hooke.network.forward import Network
 from hooke.penalties import Penalty, as_penalty, l1_share
 from hooke.search import Rows, Workers, make_splits
-from hooke.tables.scaling import CONSTANT, row_blocks
+from hooke.tables.scaling import row_blocks
 
 _LARGEST_POSTERIOR = 50_000_000
 
@@ -79,10 +79,6 @@ class _Linear(Estimator):
         whitening = Whitening.of(prior, encoding.sources, self._loss.n_outputs)
         if whitening.root is not None and self.input_factors is not None:
             raise ValueError("input_factors cannot be combined with a full covariance.")
-        used = rows.inputs if rows.weights.all() else rows.inputs[np.flatnonzero(rows.weights)]
-        has_gaps = bool(np.isnan(used.sum()))
-        if has_gaps and prior and (whitening.root is not None or whitening.mean.any()):
-            raise ValueError("A prior with a mean or a full covariance needs inputs without gaps.")
         problem = LinearProblem(
             rows,
             whitening.transform(rows.inputs),
@@ -90,9 +86,9 @@ class _Linear(Estimator):
             rows.inputs @ whitening.mean if whitening.mean.any() else None,
             bool(self.fit_intercept),
             encoding.is_number & (self.standardize and prior is None),
-            has_gaps,
-            max(CONSTANT, float(np.finfo(rows.inputs.dtype).eps)),
         )
+        if prior and problem.has_gaps and (whitening.root is not None or whitening.mean.any()):
+            raise ValueError("A prior with a mean or a full covariance needs inputs without gaps.")
         if self._needs_search(grid) and not self._can_leave_one_out(problem):
             problem.splits = make_splits(rows, 5 if self.cv is None else self.cv, seed)
 
@@ -155,7 +151,8 @@ class _Linear(Estimator):
 
 def _counter(solver: LinearSolver) -> Any:
     """A function from weights, biases and γ to the effective parameters."""
-    design, factors = solver.whole, solver.whole_factors
+    design = solver.whole
+    factors = solver.input_factors if solver.share else solver.whole_factors
 
     def count(weights: Floats, biases: Floats, gamma: float) -> float:
         if solver.is_ridge:

@@ -21,13 +21,15 @@ from hooke.estimators.base import (
     best_trial,
     prior_of,
 )
+from hooke.linear.solver import LinearProblem, LinearSolver
 from hooke.network import curvature
 from hooke.network.effort import Effort, default_split_count, plan_effort
 from hooke.network.folds import NetworkProblem
 from hooke.network.forward import ACTIVATIONS, Network
 from hooke.network.prior import NetworkPrior
 from hooke.network.springs import INCREASING, depth_factors
-from hooke.penalties import Penalty
+from hooke.objective import Deviance
+from hooke.penalties import L2, InputSparsity, Penalty
 from hooke.search import Rows, Workers, make_splits
 from hooke.tables.encoding import Encoding
 from hooke.tables.scaling import row_blocks
@@ -41,7 +43,7 @@ class _MLP(Estimator):
     def __init__(
         self,
         hidden_layer_sizes: Sequence[int] | int | str = "auto",
-        activation: str = "silu",
+        activation: str = "auto",
         *,
         penalty: str | Penalty = "l2",
         gamma: Any = "auto",
@@ -81,7 +83,7 @@ class _MLP(Estimator):
 
     def _check_arguments(self, grid: Any) -> None:
         super()._check_arguments(grid)
-        check_choice("activation", self.activation, ACTIVATIONS)
+        check_choice("activation", self.activation, (*ACTIVATIONS, "auto"))
         check_choice("device", self.device, ("auto", "cpu", "gpu"))
         for name in ("max_steps", "batch_size", "ensemble"):
             if getattr(self, name) is not None:
@@ -94,8 +96,21 @@ class _MLP(Estimator):
             check_is_fitted(earlier, "gamma_")
             if isinstance(earlier, Classifier) != isinstance(self, Classifier):
                 raise ValueError("A prior's mean must be a model of the same kind.")
-            if earlier.activation != self.activation:
-                raise ValueError(f"The prior's model needs activation={earlier.activation!r}.")
+            if earlier.activation_ != self._activation:
+                raise ValueError(f"The prior's model needs activation={earlier.activation_!r}.")
+
+    @property
+    def _activation(self) -> str:
+        if self.activation != "auto":
+            return self.activation
+        mean = getattr(self.penalty, "mean", None)
+        if inherited := getattr(mean, "activation_", getattr(mean, "activation", None)):
+            return str(inherited)
+        return "relu" if isinstance(self, Classifier) and not self._has_factors else "silu"
+
+    @property
+    def _has_factors(self) -> bool:
+        return self.layer_factors is not None or self.input_factors is not None
 
     @property
     def _searches_layers(self) -> bool:
@@ -136,18 +151,12 @@ class _MLP(Estimator):
     def _prepare(self, rows: Rows, needs_search: bool, seed: int) -> "NetworkSolver":
         """A solver with everything but its penalty."""
         from hooke.network.solver import NetworkSolver
-        from hooke.penalties import L2
 
         if sparse.issparse(rows.inputs):
             rows = replace(rows, inputs=rows.inputs.toarray())
         encoding, earlier, prior = self.encoding_, self._earlier, prior_of(self.penalty)
         effort = plan_effort(
-            rows.n_distinct,
-            rows.inputs.shape[1],
-            self._hidden(),
-            self.batch_size,
-            self.max_steps,
-            self.ensemble,
+            rows.n_distinct, self._hidden(), self.batch_size, self.max_steps, self.ensemble
         )
         splits = []
         if needs_search:
@@ -163,13 +172,15 @@ class _MLP(Estimator):
         if prior:
             shapes = effort.layer_shapes(rows.inputs.shape[1], self._loss.n_outputs)
             mean = earlier._networks if earlier else prior.mean
-            layout = NetworkPrior.of(mean, prior.covariance, shapes, self.activation, bool(earlier))
+            layout = NetworkPrior.of(
+                mean, prior.covariance, shapes, self._activation, bool(earlier)
+            )
         factors = inputs.as_input_factors(self.input_factors, encoding)
         return NetworkSolver(
             problem,
             L2(),
             effort,
-            self.activation,
+            self._activation,
             factors,
             self._layer_factors(effort, factors),
             layout,
@@ -181,7 +192,7 @@ class _MLP(Estimator):
     def _layer_factors(self, effort: Effort, input_factors: Floats) -> Floats:
         n_layers, asked = len(effort.hidden) + 1, self.layer_factors
         if (
-            self.activation == "relu"
+            self._activation == "relu"
             and n_layers > 1
             and (asked is not None or not input_factors.all())
         ):
@@ -198,15 +209,25 @@ class _MLP(Estimator):
 
     def _fit(self, rows: Rows, grid: Any, seed: int, workers: Workers) -> None:
         template = self._prepare(rows, self._needs_search(grid), seed)
-        trial = self._choose(lambda penalty: replace(template, penalty=penalty), grid, workers)
+        trial = self._choose(partial(self._with_penalty, template), grid, workers)
         if self._searches_layers and len(template.shapes) > 1:
             trial = self._choose_layers(trial, grid, workers)
         solver, self.search_ = trial.solver, trial.result
         gamma = self.search_.gamma if self.search_ else grid or 0.0
         self._networks, self.gamma_ = solver.fit(gamma, self.budget, workers)
         self.layer_factors_ = solver.layer_factors
-        self.n_steps_ = solver.effort.steps
+        self.n_steps_, self.activation_ = solver.effort.steps, solver.activation
         self._keep(trial)
+
+    def _with_penalty(self, template: "NetworkSolver", penalty: Penalty) -> "NetworkSolver":
+        if template.effort.hidden or not isinstance(penalty, InputSparsity):
+            return replace(template, penalty=penalty)
+        # With no hidden layer it is the adaptive lasso, whose first pass has a closed form.
+        own = template.problem
+        scaled = own.is_number & self.standardize
+        problem = LinearProblem(own.rows, own.rows.inputs, own.loss, None, True, scaled, own.splits)
+        linear = LinearSolver(problem, penalty, np.ones(len(scaled)), own.sources)
+        return replace(template, penalty=penalty, first_pass=linear.factors_by_split())
 
     def _choose_layers(self, uniform: "Trial[NetworkSolver]", grid: Any, workers: Workers) -> Any:
         """Walk along one family, a constant ratio from layer to layer, while it helps."""
@@ -247,13 +268,19 @@ class _MLP(Estimator):
 
     def _outputs(self, encoded: Any, dtype: type = np.float64) -> Floats:
         networks = [network.astype(dtype) for network in self._networks]
-        outputs = np.zeros((encoded.shape[0], self._loss.n_outputs))
-        for block in row_blocks(len(outputs), max(encoded.shape[1], 256)):
+        width = getattr(self._loss, "n_classes", self._loss.n_outputs)
+        means = np.zeros((encoded.shape[0], width))
+        for block in row_blocks(len(means), max(encoded.shape[1], 256)):
             rows = encoded[block].toarray() if sparse.issparse(encoded) else encoded[block]
             rows = self._units.inputs.transform(rows).astype(dtype, copy=False)
             for network in networks:
-                outputs[block] += network.outputs(rows)
-        return outputs * (self._units.target_scale / len(networks)) + self._units.target_center
+                own = network.outputs(rows)
+                if isinstance(self._loss, Deviance):
+                    own = self._loss.probabilities(own.astype(float))
+                means[block] += own
+        if isinstance(self._loss, Deviance):
+            return self._loss.logits(means / len(networks))
+        return means * (self._units.target_scale / len(networks)) + self._units.target_center
 
     def standardized_weights(self) -> list[list[Floats]]:
         return [list(network.astype(float).coefs_) for network in self._networks]
@@ -317,7 +344,7 @@ class MLPRegressor(_MLP, Regressor):
 class MLPClassifier(_MLP, Classifier):
     """An ensemble of networks, each minimising ``−2 Σ s·log p(t | x) + γ·R(w)``.
 
-    Their logits are averaged. docs/api.md describes the arguments and attributes.
+    Their probabilities are averaged. docs/api.md describes the arguments and attributes.
     """
 
     def _read_targets(self, y: Any, weights: Floats) -> Floats:

@@ -28,7 +28,7 @@ def describe_model(model: Any) -> str:
     widths = "-".join(
         str(size) for size in (len(networks[0][0]), *(w.shape[1] for w in networks[0]))
     )
-    return f"{counted(len(networks), 'network')} of {widths} units ({model.activation})"
+    return f"{counted(len(networks), 'network')} of {widths} units ({model.activation_})"
 
 
 def facts(model: Any) -> dict[str, str]:

@@ -17,7 +17,8 @@ from hooke.linear.moments import Moments
 from hooke.linear.spectrum import Spectrum, decompose, leave_one_out
 from hooke.objective import Loss, SquaredError
 from hooke.penalties import InputSparsity, Penalty, l1_share
-from hooke.search import Job, Rows, Scale, Score, Split
+from hooke.search import Job, Rows, Scale, Score, Split, class_resolution
+from hooke.tables.scaling import CONSTANT
 
 LARGEST_GRAM = 4000
 _FOLD = {"condition": 1e10, "tolerance": 1e-8}
@@ -36,14 +37,19 @@ class LinearProblem:
     offsets: Floats | None
     fit_intercept: bool
     standardized: Mask
-    has_gaps: bool
-    constant_tolerance: float
     splits: Sequence[Split] = ()
     _blocks: dict[int, Moments] = field(default_factory=dict)
 
     @lazy
     def used(self) -> Indices:
         return np.flatnonzero(self.rows.weights > 0)
+
+    @lazy
+    def has_gaps(self) -> bool:
+        inputs = self.rows.inputs
+        return bool(
+            np.isnan((inputs if len(self.used) == len(self.rows) else inputs[self.used]).sum())
+        )
 
     @property
     def has_closed_form(self) -> bool:
@@ -80,7 +86,7 @@ class LinearProblem:
             self.fit_intercept,
             self.standardized,
             units,
-            self.constant_tolerance,
+            max(CONSTANT, float(np.finfo(self.rows.inputs.dtype).eps)),
             find_moments,
         )
 
@@ -150,6 +156,11 @@ class LinearSolver:
     def whole_factors(self) -> Floats:
         return self._factors(self.whole)
 
+    def factors_by_split(self) -> dict[int | None, Floats]:
+        """The multiplier of γ on each input: for each split, and under None for all rows."""
+        splits = [*range(len(self.problem.splits)), None]
+        return {split: self._factors(self._design(split)) for split in splits}
+
     def _factors(self, design: Design) -> Floats:
         """The multiplier of γ on each standardised input."""
         if self.share == 0:
@@ -185,6 +196,9 @@ class LinearSolver:
     def scale(self) -> Scale:
         design, n_rows = self.whole, self.problem.rows.n_distinct
         is_squared = isinstance(design.loss, SquaredError)
+        resolution = (
+            0.0 if is_squared or not self.problem.splits else class_resolution(self.problem.splits)
+        )
         if not self.share:
             origin, weight = self._origin(design), self.problem.rows.mean_weight
             squares = weight * design.mean_squares[design.mean_squares > 0]
@@ -194,11 +208,14 @@ class LinearSolver:
                 return Scale(
                     origin, 5, range(-15, int(5 * np.log10(100 * n_rows))), lowest, highest
                 )
-            return Scale(origin, 3, range(0, int(3 * np.log10(10 * n_rows))), lowest, highest)
+            start = range(-1, int(3 * np.log10(10 * n_rows)))
+            return Scale(origin, 3, start, lowest, highest, resolution=resolution)
         top = self.zeroing_gamma()
         per_decade = 16 if is_squared else 5
         decades = 3 if is_squared and design.shape[0] > design.shape[1] else 2
-        return Scale(top, per_decade, range(-decades * per_decade, 1), 1e-8 * top, top)
+        return Scale(
+            top, per_decade, range(-decades * per_decade, 1), 1e-8 * top, top, resolution=resolution
+        )
 
     def zeroing_gamma(self) -> float:
         """The weakest strength at which every penalised weight is zero."""

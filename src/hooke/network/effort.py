@@ -5,6 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
+_SMALL = 2000
+
 
 @dataclass(frozen=True)
 class Effort:
@@ -27,15 +29,28 @@ def default_split_count(n_rows: int) -> int:
 
 def plan_effort(
     n_rows: int,
-    n_inputs: int,
     hidden: tuple[int, ...] | None,
     batch_size: int | None,
     steps: int | None,
     ensemble: int | None,
 ) -> Effort:
     """Fill in what the user left open."""
-    if hidden is None:
-        hidden = (32, 32) if n_rows < 2000 else (64, 64)
-    batch = batch_size or (64 if n_rows < 2000 else 128)
-    final = steps or int(np.clip(40 * n_rows**0.5, 600, 40_000))
-    return Effort(hidden, batch, final, final, ensemble or 4, 0.02)
+    is_small = n_rows < _SMALL
+    hidden = ((32, 32) if is_small else (64, 64)) if hidden is None else hidden
+    batch = batch_size or (64 if is_small else 128)
+    # Short runs rank the strengths; the networks that are kept repay longer ones.
+    search = int(np.clip(22 * n_rows**0.5, 600, 20_000))
+    final = (3 if is_small else 2) * search
+    if not hidden:
+        # The answer is known exactly, so the batches' noise must not show in it.
+        batch, final = (
+            batch_size or (64 if n_rows <= 64 else 256 if n_rows <= 256 else 1024),
+            3 * final,
+        )
+    elif len(hidden) == 1:
+        # One layer's steps are cheap, and it needs more of them for the same bends.
+        search, final = 3 * search, 4 * final
+    # Adam moves every weight into a unit by about the rate, so wide layers need a lower one.
+    rate = 0.04 * min(1.0, 64 / max(hidden[:-1] or (64,)))
+    members = ensemble or (1 if not hidden else 8 if is_small else 6)
+    return Effort(hidden, batch, steps or final, steps or search, members, rate)

@@ -28,6 +28,7 @@ class Fold:
     repeats: Indices
     """How often each appears in an epoch: heavy rows come more often, so no batch is lopsided."""
     placed: dict[object, Any] = field(default_factory=dict)
+    last_dealt: list[Any] = field(default_factory=lambda: [(None, None)])
 
     def batch_weights(self, batch_size: int) -> Floats:
         """The weights that make a batch estimate the mean over all rows."""
@@ -38,19 +39,22 @@ class Fold:
         scaled[: len(shares), 0] = shares
         return scaled
 
-    def deal(self, batches: Indices, count: int, random: np.random.Generator) -> None:
-        """Fill the first `count` batches. Shuffled epochs run on, so none is short."""
-        n_rows, batch_size = len(self.weights), batches.shape[1]
-        if batch_size >= n_rows:
-            batches[:count] = np.minimum(np.arange(batch_size), n_rows)
-            return
-        epoch = np.repeat(np.arange(n_rows, dtype=np.int32), self.repeats)
-        needed = count * batch_size
-        if needed < len(epoch):
-            stream = random.choice(epoch, needed, replace=False)
+    def deal(self, shape: tuple[int, int], count: int, seed: tuple[int, ...]) -> Indices:
+        """Rows for the first `count` batches. Shuffled epochs run on, so none is short."""
+        key, dealt = self.last_dealt[0]
+        if key == (shape, count, seed):  # all strengths on a split see the same batches
+            return dealt
+        batches, n_rows, needed = np.zeros(shape, np.int32), len(self.weights), count * shape[1]
+        epoch, random = np.repeat(np.arange(n_rows), self.repeats), np.random.default_rng(seed)
+        if shape[1] >= n_rows:
+            batches[:count] = np.minimum(np.arange(shape[1]), n_rows)
+        elif needed < len(epoch):
+            batches.ravel()[:needed] = random.choice(epoch, needed, replace=False)
         else:
-            stream = random.permuted(np.tile(epoch, (-(-needed // len(epoch)), 1)), axis=1)
-        batches[:count] = stream.ravel()[:needed].reshape(count, batch_size)
+            epochs = np.tile(epoch, (-(-needed // len(epoch)), 1))
+            batches.ravel()[:needed] = random.permuted(epochs, axis=1).ravel()[:needed]
+        self.last_dealt[0] = (shape, count, seed), batches
+        return batches
 
     def blocks(self) -> list[tuple[Floats, Floats, Floats]]:
         n_rows = len(self.weights)

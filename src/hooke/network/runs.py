@@ -13,7 +13,8 @@ from hooke.network.springs import Spring, layer_penalties, total_value
 from hooke.network.training import Data, Member, Program, State
 from hooke.search import stop_if_interrupted
 
-T = dict(b1=0.9, b2=0.97, warm=0.05, ramp=0.0, init=1.0, bias=0.0, decay="cos", first=1.0)
+_BETAS = 0.94, 0.98
+_WARM_UP = 0.1
 _FLOPS_PER_CALL = 1.2e10
 """Python cannot interrupt a compiled call, so a run that is longer than this is cut up."""
 
@@ -27,21 +28,16 @@ class Run:
     state: State
     budget: float | None = None
 
-    def network(self, activation: str) -> Network:
-        n_layers = len(self.springs)
-        return Network(
-            self.state.parameters[:n_layers], self.state.parameters[n_layers:], activation
-        )
-
 
 def random_network(
     shapes: Sequence[tuple[int, int]], activation: str, constant: Floats, seed: tuple[int, int]
 ) -> Network:
     random = np.random.default_rng(seed)
-    coefs = [T["init"] * random.normal(size=shape) / np.sqrt(shape[0]) for shape in shapes]
-    coefs[0] *= T["first"]
+    coefs = [random.normal(size=shape) / np.sqrt(shape[0]) for shape in shapes]
+    # Units that bend at many places from the start, under an output near the best constant.
+    coefs[0] *= 2
     coefs[-1] *= 0.3 if len(shapes) > 1 else 0
-    biases = [T["bias"] * random.normal(size=units) for _, units in shapes[:-1]]
+    biases = [random.normal(size=units) for _, units in shapes[:-1]]
     return Network(coefs, [*biases, constant], activation)
 
 
@@ -49,22 +45,33 @@ def initial_state(network: Network, fold: Fold) -> State:
     network = network.astype(np.float32)
     # No gradient would ever remove a weight from an input that is constant in training.
     network.coefs_[0][np.isinf(fold.units.inputs.scale)] = 0
-    parameters = [*network.coefs_, *network.intercepts_]
-    zeros = [np.zeros_like(array) for array in parameters]
-    return State(parameters, zeros, zeros, np.float32(0), np.float32(0))
+    vector = np.concatenate([*network.coefs_, *network.intercepts_], axis=None)
+    zeros = np.zeros_like(vector)
+    return State(vector, zeros, zeros, np.float32(0), np.float32(0))
 
 
 def schedule(steps: int, rate: float) -> Floats:
-    """For each step: the rate, the gains of Adam's two averages, and the share of the penalty."""
+    """For each step: the rate, and the gains of Adam's two averages."""
     t = np.arange(1, steps + 1)
-    warm_up = np.minimum(t / max(T["warm"] * steps, 1), 1)
-    decay = (
-        (1 + np.cos(np.pi * (t - 1) / steps)) / 2 if T["decay"] == "cos" else 1 - (t - 1) / steps
-    )
+    rates = rate * np.minimum(t / (_WARM_UP * steps), 1) * (1 - (t - 1) / steps)
     # These gains make the averages unbiased from the first step.
-    gains = [(1 - beta) / (1 - beta ** np.minimum(t, 5000)) for beta in (T["b1"], T["b2"])]
-    ramp = np.minimum(t / max(T["ramp"] * steps, 1), 1)
-    return np.stack([rate * warm_up * decay, *gains, ramp], axis=1).astype(np.float32)
+    gains = [(1 - beta) / (1 - beta ** np.minimum(t, 5000)) for beta in _BETAS]
+    return np.stack([rates, *gains], axis=1).astype(np.float32)
+
+
+def _by_piece(program: Program, run: Run, count: int) -> list[Spring]:
+    """The springs of the layers past the first pieces become one, which leaves biases free."""
+    size = len(program.pieces(run.state.parameters, count)[-1])
+
+    def joined(field: int, on_biases: float) -> Floats | None:
+        pairs = list(zip(run.springs, program.shapes, strict=True))[count - 1 :]
+        if run.springs[-1][field] is None:
+            return None
+        parts = [np.broadcast_to(spring[field], shape) for spring, shape in pairs]
+        filler = np.full(size - sum(part.size for part in parts), on_biases, np.float32)
+        return np.concatenate([*parts, filler], axis=None)
+
+    return [*run.springs[: count - 1], Spring(joined(0, 0), joined(1, 1), joined(2, 0))]
 
 
 def train(
@@ -78,10 +85,11 @@ def train(
     """Take the steps in `plan`. More than one run are trained side by side."""
     folds = list(dict.fromkeys(run.fold for run in runs))
     data = _place(folds, batch_size, shared, on_gpu)
-    n_weights = sum(array.size for array in runs[0].state.parameters)
+    n_weights, n_pieces = len(runs[0].state.parameters), len(program.penalties(shared))
+    springs = [_by_piece(program, run, n_pieces) for run in runs]
     length = int(
         np.clip(
-            _FLOPS_PER_CALL / (n_weights * (6 * batch_size + 200)), 1, (1 << 19) // batch_size + 1
+            _FLOPS_PER_CALL / (n_weights * (6 * batch_size + 200)), 1, (1 << 18) // batch_size + 1
         )
     )
     states = [run.state for run in runs]
@@ -89,12 +97,12 @@ def train(
         stop_if_interrupted()
         count = min(length, len(plan) - start)
         members = []
-        for run in runs:
-            batches = np.zeros((length, batch_size), np.int32)
-            run.fold.deal(batches, count, np.random.default_rng([*run.seed, start, len(plan)]))
-            batches[:count] += folds.index(run.fold) * len(run.fold.inputs)
+        for run, own in zip(runs, springs, strict=True):
+            batches = run.fold.deal((length, batch_size), count, (*run.seed, start, len(plan)))
+            if len(folds) > 1:
+                batches = batches + np.int32(folds.index(run.fold) * len(run.fold.inputs))
             budget = None if run.budget is None else np.float32(run.budget)
-            members.append(Member(run.springs, batches, budget))
+            members.append(Member(own, batches, budget))
         padded = np.zeros((length, plan.shape[1]), np.float32)
         padded[:count] = plan[start : start + count]
         states = training.advance(program, states, members, data, padded, count)
@@ -115,13 +123,18 @@ def _place(folds: list[Fold], batch_size: int, shared: Floats, on_gpu: bool) -> 
 
 def finish(program: Program, run: Run, rate: float, shared: Floats) -> Network:
     """The trained network, with the zeros that batch noise hid and within its budget."""
-    network = run.network(program.activation).astype(np.float32)
+    network = program.network(run.state.parameters).astype(np.float32)
     penalties = layer_penalties(program.penalty, len(run.springs), shared)
     if program.penalty.sparse and np.isfinite(network.coefs_[0]).all():
         strength = 1.0 if run.budget is None else float(run.state.mean_multiplier)
         gradients = _full_gradients(program, network, run.fold)
         layers = zip(
-            run.springs, penalties, network.coefs_, gradients, run.state.squares, strict=False
+            run.springs,
+            penalties,
+            network.coefs_,
+            gradients,
+            program.network(run.state.squares).coefs_,
+            strict=True,
         )
         for spring, penalty, weights, gradient, square in layers:
             # Zero the weights that one step on all rows would; leave the others.
@@ -142,7 +155,7 @@ def within_budget(
     program: Program, network: Network, springs: list[Spring], budget: float, shared: Floats
 ) -> Network:
     penalties = layer_penalties(program.penalty, len(springs), shared)
-    while (value := total_value(springs, penalties, network.coefs_)) > budget:
+    while (value := total_value(springs, penalties, network.astype(float).coefs_)) > budget:
         share = np.float32(min(np.sqrt(budget / value), 1 - 1e-6))
         coefs = []
         for spring, weights in zip(springs, network.coefs_, strict=True):

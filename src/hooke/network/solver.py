@@ -1,7 +1,7 @@
 """Networks for the search, and the final ensemble."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal
@@ -17,9 +17,11 @@ from hooke.network.prior import NetworkPrior
 from hooke.network.runs import Run
 from hooke.network.springs import Spring, shared_inputs
 from hooke.penalties import L2, GaussianPrior, InputSparsity, Penalty
-from hooke.search import Job, Scale, Score, Workers, score_rows
+from hooke.search import Job, Scale, Score, Workers, class_resolution, score_rows
 
 _REWEIGHT_AT = (0.25, 0.5)
+_FIRST_ROWS = 250
+"""No strength is dropped on the word of fewer validation rows."""
 _GPU_REPAYS = 3e11
 """Below this many operations in a search, compiling for a GPU takes longer than the CPU."""
 
@@ -49,6 +51,8 @@ class NetworkSolver:
     """Whether γ applies to the weights and the error in the user's units."""
     seed: int
     device: str
+    first_pass: Mapping[int | None, Floats] | None = None
+    """For `InputSparsity`: each split's input factors, where they are known beforehand."""
 
     @property
     def n_splits(self) -> int:
@@ -63,9 +67,9 @@ class NetworkSolver:
         return self.effort.layer_shapes(len(self.input_factors), self.problem.loss.n_outputs)
 
     @lazy
-    def _program(self) -> training.Program:
+    def program(self) -> training.Program:
         penalty = L2() if isinstance(self.penalty, GaussianPrior) else copy.copy(self.penalty)
-        return training.Program(self.problem.loss, self.activation, penalty)
+        return training.Program(self.problem.loss, self.activation, penalty, tuple(self.shapes))
 
     @lazy
     def _shared(self) -> Floats:
@@ -94,8 +98,19 @@ class NetworkSolver:
             typical = [np.median(factors) for factors in self.stiffness(fold)]
             origin *= float(10 ** np.rint(-np.log10(np.maximum(typical, 1e-100)).mean()))
         lowest, highest = 1e-6 * min(weight, origin), 1e6 * max(weight, origin)
-        start = range(-8, 9, 2) if self._stack_size > 1 and False else range(-4, 3, 2)
-        return Scale(origin, 2, start, lowest, highest, race=True)
+        splits = self.problem.splits
+        first_splits = -(-_FIRST_ROWS // len(splits[0].validation))
+        if self.problem.rows.is_classification:
+            return Scale(
+                origin,
+                2,
+                range(-1, 4, 2),
+                lowest,
+                highest,
+                first_splits,
+                resolution=class_resolution(splits),
+            )
+        return Scale(origin, 2, range(-4, 3, 2), lowest, highest, first_splits)
 
     def _factors(self, fold: Fold) -> list[Floats]:
         factors = [np.full((1, 1), factor) for factor in self.layer_factors]
@@ -139,6 +154,9 @@ class NetworkSolver:
                 network = Network(mean.coefs_, biases, self.activation)
         strength = 1.0 if budget else gamma * self._per_gamma(fold)
         units = self._units(fold) if self.in_user_units else [None] * len(self.shapes)
+        factors = [strength * factor for factor in self._factors(fold)]
+        if self.first_pass:
+            factors[0] = factors[0] * self.first_pass[split][:, None]
         springs = [
             Spring(
                 *(
@@ -146,10 +164,10 @@ class NetworkSolver:
                     for part in parts
                 )
             )
-            for parts in zip([strength * f for f in self._factors(fold)], units, rests, strict=True)
+            for parts in zip(factors, units, rests, strict=True)
         ]
         if budget:
-            network = runs.within_budget(self._program, network, springs, budget, self._shared)
+            network = runs.within_budget(self.program, network, springs, budget, self._shared)
         return Run(fold, seed, springs, runs.initial_state(network, fold), budget)
 
     def train(self, started: list[Run], plan: Floats) -> list[Run]:
@@ -159,7 +177,7 @@ class NetworkSolver:
             # Round the stack up, so that a search needs few compilations.
             spare = -len(group) % min(size, 8)
             trained = runs.train(
-                self._program,
+                self.program,
                 group + group[:1] * spare,
                 plan,
                 self.effort.batch_size,
@@ -171,13 +189,15 @@ class NetworkSolver:
 
     def _phases(self, steps: int) -> list[Floats]:
         plan = runs.schedule(steps, self.effort.rate)
-        cuts = _REWEIGHT_AT if isinstance(self.penalty, InputSparsity) else ()
+        is_adaptive = isinstance(self.penalty, InputSparsity) and self.first_pass is None
+        cuts = _REWEIGHT_AT if is_adaptive else ()
         return [plan[a:b] for a, b in pairwise([0, *(int(cut * steps) for cut in cuts), steps])]
 
-    def _reweighted(self, run: Run, start: Run, networks: Sequence[Sequence[Floats]]) -> Run:
-        """Weight each input's penalty by the inverse of its norm in `networks` so far."""
+    def _reweighted(self, run: Run, start: Run, vectors: Sequence[Floats]) -> Run:
+        """Weight each input's penalty by the inverse of its norm in these networks so far."""
         sources = self.problem.sources
-        squares = sum((parameters[0].astype(float) ** 2).sum(axis=1) for parameters in networks)
+        firsts = (self.program.network(vector).coefs_[0] for vector in vectors)
+        squares = sum((first.astype(float) ** 2).sum(axis=1) for first in firsts)
         norms = np.sqrt(np.bincount(sources, np.nan_to_num(squares)))[sources, None] + 1e-30
         factor = start.springs[0].factor * np.minimum(norms.max() / norms, 1e6)
         first = start.springs[0]._replace(factor=factor.astype(np.float32))
@@ -200,7 +220,7 @@ class NetworkSolver:
         return scores
 
     def _finish(self, run: Run) -> Network:
-        return runs.finish(self._program, run, self.effort.rate, self._shared)
+        return runs.finish(self.program, run, self.effort.rate, self._shared)
 
     def fit(
         self, gamma: float, budget: float | None, workers: Workers

@@ -40,6 +40,8 @@ def _watch(solver: NetworkSolver, split: int) -> list[tuple[float, float, float]
     plan = runs.schedule(solver.effort.search_steps, solver.effort.rate)
     for part in np.split(plan, _checkpoints(solver)[:-1]):
         [run] = solver.train([run], part)
-        errors, weights, train = solver.problem.errors(split, run.network(solver.activation))
+        errors, weights, train = solver.problem.errors(
+            split, solver.program.network(run.state.parameters)
+        )
         seen.append((float(np.average(errors, weights=weights)), train, weights.sum()))
     return seen

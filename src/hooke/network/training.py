@@ -1,10 +1,12 @@
 """The compiled training loop: Adam, with the penalty applied by its proximal step."""
 
+import math
 import threading
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import jax
@@ -15,22 +17,29 @@ from hooke._common import Array
 from hooke.network.forward import Network
 from hooke.network.springs import Spring, layer_penalties, total_value
 from hooke.objective import Loss
-from hooke.penalties import Penalty
+from hooke.penalties import L2, Penalty, l1_share
 
 EPSILON = 1e-8
 _KEPT_PROGRAMS = 24
 _CPU_OPTIONS = {
     "xla_cpu_enable_fast_min_max": True,
     "xla_cpu_multi_thread_eigen": False,
+    "xla_cpu_prefer_vector_width": 512,
+    # Whole runs already fill the cores.
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
 }
 
 
 class State(NamedTuple):
-    """Weights then biases, Adam's two moments of each, and a budget's multiplier."""
+    """All weights then all biases in one vector, Adam's two moments, and a budget's multiplier.
 
-    parameters: list[Array]
-    means: list[Array]
-    squares: list[Array]
+    One vector means one kernel where each layer would need its own, and compiling the kernels is
+    most of the time that a small table takes.
+    """
+
+    parameters: Array
+    means: Array
+    squares: Array
     multiplier: Array
     mean_multiplier: Array
 
@@ -47,6 +56,7 @@ class Member(NamedTuple):
     """What differs between networks that train side by side."""
 
     springs: list[Spring]
+    """One for each of the program's `pieces`."""
     batches: Array
     """Row numbers, of shape (steps, batch)."""
     budget: Array | None
@@ -59,41 +69,72 @@ class Program:
     loss: Loss
     activation: str
     penalty: Penalty
+    shapes: tuple[tuple[int, int], ...]
 
     def __hash__(self) -> int:
-        return hash((self.loss, self.activation, type(self.penalty)))
+        return hash((self.loss, self.activation, type(self.penalty), self.shapes))
+
+    def network(self, vector: Array) -> Network:
+        arrays = _cut(vector, [*self.shapes, *((units,) for _, units in self.shapes)])
+        return Network(arrays[: len(self.shapes)], arrays[len(self.shapes) : -1], self.activation)
+
+    def penalties(self, shared: Array) -> list[Penalty]:
+        """For each layer that its penalty needs to see as a matrix, then one for all the rest."""
+        layers = layer_penalties(self.penalty, len(self.shapes), shared)
+        rest = layers[-1] if l1_share(layers[-1]) is not None else L2()
+        while layers and layers[-1] == rest:
+            layers.pop()
+        return [*layers, rest]
+
+    def pieces(self, vector: Array, count: int) -> list[Array]:
+        """The vector cut up for so many `penalties`."""
+        return _cut(vector, self.shapes[: count - 1])
+
+
+def _cut(vector: Array, shapes: Sequence[tuple[int, ...]]) -> list[Array]:
+    """An array of each shape, then what is left."""
+    ends = list(accumulate(map(math.prod, shapes), initial=0))
+    arrays = [
+        vector[a:b].reshape(shape) for a, b, shape in zip(ends, ends[1:], shapes, strict=False)
+    ]
+    return [*arrays, vector[ends[-1] :]]
+
+
+def _joined(arrays: Sequence[Array]) -> Array:
+    return jax.lax.concatenate([array.reshape(-1) for array in arrays], 0)
 
 
 def _step(
     program: Program, data: Data, member: Member, schedule: Array, t: Array, state: State
 ) -> State:
-    rate, mean_gain, square_gain, ramp = (_entry(schedule, t)[k] for k in range(4))
+    rate, mean_gain, square_gain = _entry(schedule, t)
     rows = _entry(member.batches, t)
     inputs, targets, weights = (
         array.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
         for array in data[:3]
     )
-    n_layers = len(member.springs)
-    network = Network(state.parameters[:n_layers], state.parameters[n_layers:], program.activation)
-    by_weights, by_biases = network.gradients(
+    by_weights, by_biases = program.network(state.parameters).gradients(
         inputs, lambda outputs: program.loss.residuals(outputs, targets) * weights
     )
-    gradients = by_weights + by_biases
-    means = [m + mean_gain * (g - m) for m, g in zip(state.means, gradients, strict=True)]
-    squares = [v + square_gain * (g * g - v) for v, g in zip(state.squares, gradients, strict=True)]
+    gradient = _joined(by_weights + by_biases)
+    means = state.means + mean_gain * (gradient - state.means)
+    squares = state.squares + square_gain * (gradient * gradient - state.squares)
 
-    penalties = layer_penalties(program.penalty, n_layers, data.shared)
-    # A group must share one step size in the gradient step too, or it settles off the minimum.
-    pooled = [p.pool(v) for p, v in zip(penalties, squares, strict=False)] + squares[n_layers:]
-    steps = [rate / (jnp.sqrt(v) + EPSILON) for v in pooled]
-    moved = [w - step * m for w, step, m in zip(state.parameters, steps, means, strict=True)]
+    penalties, steps, moved = program.penalties(data.shared), [], []
+    pieces = (
+        program.pieces(vector, len(penalties)) for vector in (state.parameters, means, squares)
+    )
+    for penalty, w, mean, square in zip(penalties, *pieces, strict=True):
+        # A group must share one step size in the gradient step too, or it settles off the minimum.
+        steps.append(rate / (jnp.sqrt(penalty.pool(square)) + EPSILON))
+        moved.append(w - steps[-1] * mean)
 
     def penalised(strength: Array) -> list[Array]:
-        layers = zip(member.springs, penalties, moved, steps, strict=False)
+        layers = zip(member.springs, penalties, moved, steps, strict=True)
         return [spring.prox(penalty, w, strength * step) for spring, penalty, w, step in layers]
 
     if member.budget is None:
-        return State(penalised(ramp) + moved[n_layers:], means, squares, *state[3:])
+        return State(_joined(penalised(1)), means, squares, *state[3:])
 
     def tighten(_: Array, multiplier: Array) -> Array:
         """A Newton step towards the strength whose proximal step lands on the budget."""
@@ -107,7 +148,7 @@ def _step(
 
     multiplier = jax.lax.fori_loop(0, 3, tighten, state.multiplier)
     average = state.mean_multiplier + 0.005 * (multiplier - state.mean_multiplier)
-    return State(penalised(multiplier) + moved[n_layers:], means, squares, multiplier, average)
+    return State(_joined(penalised(multiplier)), means, squares, multiplier, average)
 
 
 def _entry(array: Array, index: Array) -> Array:
@@ -143,6 +184,12 @@ def _compiled(program: Program, is_stacked: bool, device: Any, arguments: tuple[
                 lowered = jax.jit(loop).lower(*arguments)
             entry[1] = lowered.compile(_CPU_OPTIONS if device.platform == "cpu" else None)
     return entry[1]
+
+
+def forget_programs() -> None:
+    """Make the next fit compile afresh, as in a new process."""
+    with _programs_lock:
+        _programs.clear()
 
 
 def advance(

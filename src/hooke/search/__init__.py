@@ -2,7 +2,7 @@
 
 from hooke.search._result import SearchResult, clearly_better
 from hooke.search._search import check_gamma, search
-from hooke.search._solver import Job, Scale, Score, Solver, score_rows
+from hooke.search._solver import Job, Scale, Score, Solver, class_resolution, score_rows
 from hooke.search._splits import Rows, Split, hold_out, make_splits, rank_rows
 from hooke.search._workers import Workers, stop_if_interrupted
 
@@ -16,6 +16,7 @@ __all__ = [
     "Split",
     "Workers",
     "check_gamma",
+    "class_resolution",
     "clearly_better",
     "hold_out",
     "make_splits",

@@ -60,7 +60,7 @@ def _explore(solver: Solver, table: Table, rule: str, workers: Workers) -> Searc
     scale = solver.scale()
     steps: set[int] = set()
     new = [k for k in scale.start if scale.allows(k)]
-    first_splits = range(1 if scale.race else solver.n_splits)
+    first_splits = range(solver.n_splits)[: scale.first_splits]
     jobs = [Job(split, 0.0) for split in first_splits if scale.with_zero]
     while True:
         steps.update(new)
@@ -80,7 +80,9 @@ def _next_steps(scale: Scale, steps: list[int], result: SearchResult) -> list[in
     errors = np.nan_to_num(result.validation_error[-len(steps) :], nan=np.inf)
     best = len(steps) - 1 - int(errors[::-1].argmin())
     stride, k = scale.start.step, steps[best]
-    wanted = []
+    sides = [side for side in (best - 1, best + 1) if 0 <= side < len(steps)]
+    between = [(k + steps[side]) // 2 for side in sides if abs(steps[side] - k) > 1]
+    beyond = []
     for end, direction in ((0, -1), (len(steps) - 1, 1)):
         if abs(k - steps[end]) > scale.per_decade // 4:
             continue
@@ -88,16 +90,14 @@ def _next_steps(scale: Scale, steps: list[int], result: SearchResult) -> list[in
         is_flat = errors[decade_in] - errors[end] <= FLAT * abs(errors[end])
         if direction < 0 and scale.with_zero:
             is_flat |= result.validation_error[0] <= errors[end]
+        if direction < 0 and scale.resolution:
+            is_flat |= bool(between) or errors[1] - errors[0] < scale.resolution
         if not is_flat:
             reach = range(stride, max(scale.per_decade, stride) + 1, stride)
-            wanted += [steps[end] + direction * distance for distance in reach]
-    wanted = [step for step in wanted if scale.allows(step)]
-    if wanted:
-        return wanted
-    sides = [side for side in (best - 1, best + 1) if 0 <= side < len(steps)]
-    if np.ptp(errors[max(best - 2, 0) : best + 3].clip(max=1e300)) <= FLAT * abs(errors[best]):
-        return []
-    return [(k + steps[side]) // 2 for side in sides if abs(steps[side] - k) > 1]
+            beyond += [steps[end] + direction * distance for distance in reach]
+    nearby = errors[max(best - 2, 0) : best + 3].clip(max=1e300)
+    is_level = np.ptp(nearby) <= FLAT * abs(errors[best])
+    return [step for step in beyond if scale.allows(step)] or ([] if is_level else between)
 
 
 def _contenders(table: Table, result: SearchResult) -> list[float]:

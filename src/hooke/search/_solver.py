@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 import numpy as np
 
 from hooke._common import Floats
+from hooke.search._splits import Split
 
 
 class Job(NamedTuple):
@@ -38,9 +39,11 @@ class Scale:
     start: range
     lowest: float
     highest: float
-    race: bool = False
-    """Each job is costly: give further splits only to strengths that may still win."""
+    first_splits: int | None = None
+    """Where jobs are costly: splits past these go only to strengths that may still win."""
     with_zero: bool = False
+    resolution: float = 0.0
+    """A smaller fall in error than this is no reason to look at weaker strengths."""
 
     def gamma(self, k: int) -> float:
         return self.origin * 10.0 ** (k / self.per_decade)
@@ -64,6 +67,15 @@ class Solver(Protocol):
 
     def scores(self, jobs: Sequence[Job]) -> list[Score]:
         """One score for each job."""
+
+
+def class_resolution(splits: Sequence[Split]) -> float:
+    """What one confident mistake adds to the mean deviance.
+
+    While the validation rows happen to hold no mistake, ever weaker strengths gain a little each,
+    and the first new row that is wrong costs more than all of it.
+    """
+    return 4 / sum(len(split.validation) for split in splits)
 
 
 def mean_and_standard_error(values: Floats, weights: Floats) -> tuple[Any, Any]:

@@ -1,17 +1,19 @@
 """Running tasks through joblib, with a progress bar and a prompt stop."""
 
 import threading
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
-from dataclasses import dataclass, field
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, partial
 from numbers import Integral
 from typing import Any, Self, TypeVar
 
 import joblib
-from joblib.parallel import get_active_backend
+from joblib.parallel import ThreadingBackend, get_active_backend
 from threadpoolctl import ThreadpoolController
+
+from hooke._common import lazy
 
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
@@ -25,7 +27,6 @@ class _Signal:
     """Shared by the threads of one `map`. A worker in another process gets an inert copy."""
 
     stopped: bool = False
-    running: set[int] = field(default_factory=set)
 
 
 class _Interrupted(Exception):
@@ -42,13 +43,17 @@ def _run(
     function: Callable[[Shared, Item], Result], shared: Shared, item: Item, signal: _Signal
 ) -> Result:
     _task.signal = signal
-    signal.running.add(threading.get_ident())
     try:
         stop_if_interrupted()
         return function(shared, item)
     finally:
-        signal.running.discard(threading.get_ident())
         _task.signal = None
+
+
+def _awaited(future: Future[Result]) -> Result:
+    while not wait([future], timeout=0.1).done:
+        pass  # an endless wait would not hear Ctrl-C on Windows or in some notebooks
+    return future.result()
 
 
 @cache
@@ -71,7 +76,8 @@ class Workers:
     ) -> None:
         if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
             raise ValueError(f"n_jobs must be a whole number other than 0; got {n_jobs!r}.")
-        self._client = getattr(get_active_backend(prefer=prefer)[0], "client", None)
+        self._backend = get_active_backend(prefer=prefer)[0]
+        self._client = getattr(self._backend, "client", None)
         self._n_jobs = 1 if is_serial and not self._client else n_jobs
         self._label, self._prefer = progress, prefer
         self._stack = ExitStack()
@@ -105,22 +111,33 @@ class Workers:
             self._show(done=1)
             return results
         signal, results = _Signal(), []
-        sent = self._send_once(shared)
-        parallel = joblib.Parallel(
-            self._n_jobs, prefer=self._prefer, return_as="generator", batch_size=1
-        )
+        task = partial(_run, function, signal=signal)
         # Tasks already fill the cores; BLAS threads would only spin against them.
         with _thread_pools().limit(limits=1, user_api="blas"):
-            outputs = parallel(joblib.delayed(_run)(function, sent, i, signal) for i in items)
+            outputs = self._start(task, shared, items)
             try:
                 for result in outputs:
                     results.append(result)
                     self._show(done=1)
             finally:
                 signal.stopped = True
-                while signal.running:
-                    time.sleep(0.005)
         return results
+
+    def _start(
+        self, task: Callable[..., Result], shared: Any, items: Sequence[Any]
+    ) -> Iterator[Result]:
+        if type(self._backend) is ThreadingBackend:
+            # joblib polls its threads every 10 ms, which is longer than many a task.
+            return map(_awaited, [self._threads.submit(task, shared, item) for item in items])
+        sent = self._send_once(shared)
+        parallel = joblib.Parallel(
+            self._n_jobs, prefer=self._prefer, return_as="generator", batch_size=1
+        )
+        return parallel(joblib.delayed(task)(sent, item) for item in items)
+
+    @lazy
+    def _threads(self) -> ThreadPoolExecutor:
+        return self._stack.enter_context(ThreadPoolExecutor(joblib.effective_n_jobs(self._n_jobs)))
 
     def _send_once(self, shared: object) -> object:
         """On Dask, a handle to a copy on every worker; joblib would resend it with each round."""

@@ -1,6 +1,7 @@
 """Standardising a network's inputs so that no stray cell can dominate them."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -73,10 +74,12 @@ class Scaler:
         for block in row_blocks(len(index), inputs.shape[1]):
             values, shares = self._squeeze(inputs[index[block]]), weights[block]
             known = ~np.isnan(values)
-            weight = shares @ known
-            own_mean = shares @ np.where(known, values, 0) / np.maximum(weight, 1e-300)
+            # Not BLAS, whose last digits depend on its threads; training would magnify them.
+            weighted = partial(np.einsum, "i,ij->j", shares)
+            weight = weighted(known)
+            own_mean = weighted(np.where(known, values, 0)) / np.maximum(weight, 1e-300)
             part = weight / np.maximum(total + weight, 1e-300)
-            squares += shares @ np.where(known, values - own_mean, 0) ** 2
+            squares += weighted(np.where(known, values - own_mean, 0) ** 2)
             squares += (own_mean - mean) ** 2 * total * part
             mean += (own_mean - mean) * part
             total += weight

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any, NamedTuple, Unpack
 
 import torch
@@ -11,7 +10,7 @@ from torch import nn, optim
 
 from hooke._common import counted
 from hooke.torch._regularize import regularizer_of
-from hooke.torch._roles import NORMS, Part
+from hooke.torch._roles import Part
 from hooke.torch._selection import Selection, select
 from hooke.torch._steps import is_decoupled, unwrapped
 
@@ -63,7 +62,6 @@ def audit(
             groups[id(tensor)].append(group)
     handle = optimizer and regularizer_of(optimizer)
     hooked = {id(target.tensor) for target in handle.targets} if handle else set()
-    scale_free = _before_norms(module)
     for part in parts:
         is_penalised, reasons = part.factor > 0, [part.reason]
         if len(part.names) > 1:
@@ -76,7 +74,7 @@ def audit(
             reasons += means or ["no decay in the optimiser"] * (part.factor > 0)
             for fault in _faults(part, optimizer, own, len(means)):
                 found[fault].append(part.name)
-        if is_penalised and id(part.owner) in scale_free:
+        if is_penalised and part.norm_after:
             found[_SCALE_FREE].append(part.name)
         entries.append(Entry(part.name, tuple(part.tensor.shape), is_penalised, "; ".join(reasons)))
     said = {text: text.format(_listed(names)) for text, names in found.items()}
@@ -113,20 +111,6 @@ def _faults(
         if is_exposed and 0 < rate * decay < torch.finfo(part.tensor.dtype).eps / 4:
             kind = str(part.tensor.dtype).removeprefix("torch.")
             yield f"Decay is lost to rounding, as lr × weight_decay is too small for {kind}: {{}}."
-
-
-def _before_norms(module: nn.Module) -> set[int]:
-    """Layers that a normalisation of their width follows, by the order of definition."""
-    found = set()
-    for parent in module.modules():
-        for layer, norm in pairwise(parent.children()):
-            width = getattr(layer, "out_channels", getattr(layer, "out_features", -1))
-            is_next = getattr(norm, "num_features", None) == width or isinstance(
-                parent, nn.Sequential
-            )
-            if isinstance(norm, NORMS) and width > 0 and is_next:
-                found.add(id(layer))
-    return found
 
 
 def _listed(names: list[str]) -> str:

@@ -157,7 +157,7 @@ class Regularizer:
     @torch.no_grad()
     def _after_step(self, optimizer: optim.Optimizer, *arguments: Any) -> None:
         # Under a fused optimiser, a step that GradScaler skips still runs the hooks.
-        if getattr(optimizer, "found_inf", None) or not self.strength:
+        if getattr(optimizer, "found_inf", None):
             return
         for target, group in zip(self.targets, self._groups(), strict=True):
             if target.tensor.grad is not None:

@@ -2,10 +2,11 @@
 
 import re
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from torch import nn
 
-NORMS = (nn.modules.batchnorm._NormBase, nn.GroupNorm, nn.LayerNorm, nn.RMSNorm)
+_NORMS = (nn.modules.batchnorm._NormBase, nn.GroupNorm, nn.LayerNorm, nn.RMSNorm)
 _LAYERS = (
     *(nn.Linear, nn.Bilinear, nn.modules.conv._ConvNd),
     *(nn.RNNBase, nn.RNNCellBase, nn.MultiheadAttention),
@@ -25,6 +26,8 @@ class Part:
     owner: nn.Module
     role: str
     reason: str
+    norm_after: nn.Module | None
+    """The normalisation that undoes any scaling of these weights."""
     factor: float = 0.0
     """Multiplies the strength; 0 where the tensor is exempt."""
 
@@ -38,6 +41,7 @@ def find_parts(module: nn.Module) -> list[Part]:
     if not isinstance(module, nn.Module):
         raise TypeError(f"Expected a torch.nn.Module; got a {type(module).__name__}.")
     declared, parts = _declared_exempt(module), dict[int, Part]()
+    norms = _norms_after(module)
     for prefix, owner in module.named_modules(remove_duplicate=False):
         for own_name, tensor in owner.named_parameters(recurse=False, remove_duplicate=False):
             name = f"{prefix}.{own_name}".lstrip(".")
@@ -55,7 +59,7 @@ def find_parts(module: nn.Module) -> list[Part]:
                 f"{name}.".startswith(f"{exempt}.") for exempt in declared
             ):
                 role, reason = "declared", "the module declares no weight decay for it"
-            part = Part((name,), tensor, owner, role, reason)
+            part = Part((name,), tensor, owner, role, reason, norms.get(owner))
             if earlier := parts.get(id(tensor)):
                 ruling = min(earlier, part, key=lambda p: _FIRST_COUNTS.index(p.role))
                 part = replace(ruling, names=(*earlier.names, name))
@@ -75,6 +79,18 @@ def _declared_exempt(module: nn.Module) -> set[str]:
     return found
 
 
+def _norms_after(module: nn.Module) -> dict[nn.Module, nn.Module]:
+    """The layers that a normalisation follows, by the order of definition."""
+    found = {}
+    for parent in module.modules():
+        for layer, norm in pairwise(parent.children()):
+            width = getattr(layer, "out_channels", getattr(layer, "out_features", -1))
+            is_next = getattr(norm, "num_features", 0) == width or isinstance(parent, nn.Sequential)
+            if isinstance(norm, _NORMS) and width > 0 and is_next:
+                found[layer] = norm
+    return found
+
+
 def _is_flattened(owner: nn.Module, name: str, tensor: nn.Parameter) -> bool:
     is_shard = isinstance(owner, _LAYERS) and name == "weight" and tensor.ndim == 1
     return is_shard or "flat_param" in name or type(tensor).__name__ == "FlatParameter"
@@ -83,7 +99,7 @@ def _is_flattened(owner: nn.Module, name: str, tensor: nn.Parameter) -> bool:
 def _role(owner: nn.Module, name: str, tensor: nn.Parameter) -> tuple[str, str]:
     kind = type(owner).__name__
     is_vector = sum(size > 1 for size in tensor.shape) <= 1
-    if isinstance(owner, NORMS) or (
+    if isinstance(owner, _NORMS) or (
         kind.lower().rstrip("123d").endswith("norm") and not isinstance(owner, _LAYERS)
     ):
         return "norm", f"part of a normalisation ({kind})"

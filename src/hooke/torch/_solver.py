@@ -48,7 +48,13 @@ class ModuleSolver:
         start = range(4 - STACK + 2, 5) if self.engine.is_stacked else range(-2, 3, 2)
         lowest, highest = self.origin * 1e-6, self.origin * 1e6
         return Scale(
-            self.origin, 2, start, lowest, highest, race=not self.engine.is_stacked, with_zero=True
+            self.origin,
+            2,
+            start,
+            lowest,
+            highest,
+            first_splits=None if self.engine.is_stacked else 1,
+            with_zero=True,
         )
 
     def scores(self, jobs: Sequence[Job]) -> list[Score]:

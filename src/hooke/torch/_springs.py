@@ -1,7 +1,7 @@
 """A penalty laid over a module's tensors, and its proximal step on one of them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -11,7 +11,16 @@ from torch import Tensor, nn
 
 from hooke._common import check_choice
 from hooke.network.springs import Spring
-from hooke.penalties import L2, NAMED, GaussianPrior, GroupNorm, InputSparsity, Penalty, as_penalty
+from hooke.penalties import (
+    L1,
+    L2,
+    NAMED,
+    GaussianPrior,
+    GroupNorm,
+    InputSparsity,
+    Penalty,
+    as_penalty,
+)
 from hooke.torch._roles import Part
 from hooke.torch._selection import matching
 from hooke.torch._steps import Step
@@ -81,6 +90,11 @@ def lay_out(parts: Sequence[Part], penalty: str | Penalty) -> list[Target]:
             "No tensor is penalised. audit(module) says why, and include= overrules it."
         )
     penalties = _grouped(chosen, str(kind)) if kind in GROUPS else [as_penalty(kind)] * len(chosen)
+    if kind in ("units", "filters"):
+        gains = _gains_after(
+            [p for p, own in zip(chosen, penalties, strict=True) if own.sparse], parts
+        )
+        chosen, penalties = chosen + gains, penalties + [L1()] * len(gains)
     springs = [Spring(part.factor) for part in chosen]
     if isinstance(penalty, GaussianPrior):
         pairs = zip(
@@ -104,6 +118,17 @@ def _grouped(parts: Sequence[Part], kind: str) -> list[Penalty]:
     if not layers:
         raise ValueError(f"The module has no penalised layer with {kind}.")
     return [GroupNorm(_group_sum(part, kind)) if part in layers else L2() for part in parts]
+
+
+def _gains_after(layers: Sequence[Part], parts: Sequence[Part]) -> list[Part]:
+    """BatchNorm undoes any shrinking of a unit, so a unit can only go once its gain has."""
+    factors = {layer.norm_after: layer.factor for layer in layers}
+    return [
+        replace(part, factor=factors[part.owner])
+        for part in parts
+        if part.owner in factors and hasattr(part.owner, "num_features")
+        if part.role == "norm" and not part.factor and part.name.endswith("weight")
+    ]
 
 
 def _group_sum(part: Part, kind: str) -> Any:
