@@ -20,7 +20,8 @@ from sklearn.preprocessing import StandardScaler
 X = pd.read_csv(sys.argv[1]); y = X.pop(sys.argv[2])
 search = GridSearchCV(MLPRegressor(random_state=0), {"alpha": [10.0**k for k in range(-5, 2)]},
                       cv=KFold(5, shuffle=True, random_state=0), n_jobs=-1)
-model = make_pipeline(StandardScaler(), TransformedTargetRegressor(search, transformer=StandardScaler()))
+search = TransformedTargetRegressor(search, transformer=StandardScaler())
+model = make_pipeline(StandardScaler(), search)
 joblib.dump(model.fit(X, y), sys.argv[3])
 """
 PREDICT = """
@@ -36,6 +37,17 @@ def compare(job, ours, peer):
     row(job, theirs, own, sooner(theirs, own), f"{their_memory:.0f}", f"{own_memory:.0f}")
 
 
+def write_rows(frame, n_rows, path):
+    """In pieces, because a child's peak memory starts at its parent's."""
+    random, size = np.random.default_rng(0), min(n_rows, 20_000)
+    with open(path, "w") as file:
+        for start in range(0, n_rows, size):
+            rows = frame.sample(size, replace=True, random_state=random)
+            (rows * random.uniform(0.95, 1.05, rows.shape)).round(2).to_csv(
+                file, index=False, header=not start
+            )
+
+
 def commands(data):
     seconds = timed(lambda: subprocess.run([HOOKE, "--help"], capture_output=True), 5)[0]
     print(f"\n`hooke --help` takes {seconds:.2f} s.")
@@ -49,10 +61,7 @@ def commands(data):
             ours = [HOOKE, "fit", table, "--target", target, "--out", folder]
             compare(f"fit {name}", ours, [sys.executable, "-c", GRID_SEARCH, table, target, model])
         for n_rows in (1000, 1_000_000, 4_000_000):
-            rows = frame.drop(columns=target).sample(n_rows, replace=True, random_state=0)
-            (rows * np.random.default_rng(0).uniform(0.95, 1.05, rows.shape)).round(2).to_csv(
-                new, index=False
-            )
+            write_rows(frame.drop(columns=target), n_rows, new)
             ours = [HOOKE, "predict", folder, new, "--out", out]
             compare(
                 f"predict {n_rows:,} rows", ours, [sys.executable, "-c", PREDICT, model, new, out]

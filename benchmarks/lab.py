@@ -16,7 +16,8 @@ REDRAW = """() => new Promise(done => {
     const before = picture(), start = performance.now();
     document.activeElement.shadowRoot.activeElement.dispatchEvent(
         new KeyboardEvent("keydown", {key: "ArrowRight", bubbles: true, composed: true}));
-    const look = () => picture() && picture() != before ? done(performance.now() - start) : setTimeout(look, 2);
+    const look = () => picture() && picture() != before
+        ? done(performance.now() - start) : setTimeout(look, 2);
     look();
 })"""
 

@@ -1,5 +1,6 @@
 """hooke.torch: what regularize adds to a step, and tune beside a plain loop and Optuna."""
 
+import itertools
 from functools import partial
 
 import numpy as np
@@ -21,7 +22,7 @@ def resnet_sized():
     """ResNet-18's convolutions, for 32 × 32 images."""
     widths = [3] + [64] * 5 + [128] * 4 + [256] * 4 + [512] * 4
     layers = []
-    for before, after in zip(widths, widths[1:]):
+    for before, after in itertools.pairwise(widths):
         stride = 2 if 3 < before < after else 1
         layers += [
             nn.Conv2d(before, after, 3, stride, 1, bias=False),
@@ -155,9 +156,19 @@ def by_optuna(make, rows, epochs, seed):
 def by_hooke(make, rows, epochs, seed, device="cpu", **arguments):
     get_reusable_executor().shutdown()  # each search pays for starting its workers
     return hooke.torch.tune(
-        make, rows, cross_entropy, partial(torch.optim.AdamW, lr=RATE), epochs, BATCH, [(range(1024), range(1024, 1280))],
-        scheduler=torch.optim.lr_scheduler.CosineAnnealingLR, random_state=seed, device=device, verbose=False, **arguments,
-    ).model  # fmt: skip
+        make,
+        rows,
+        cross_entropy,
+        partial(torch.optim.AdamW, lr=RATE),
+        epochs,
+        BATCH,
+        [(range(1024), range(1024, 1280))],
+        scheduler=torch.optim.lr_scheduler.CosineAnnealingLR,
+        random_state=seed,
+        device=device,
+        verbose=False,
+        **arguments,
+    ).model
 
 
 def search(data):

@@ -11,7 +11,8 @@ name, (n_rows, n_inputs, n_classes) = sys.argv[1], map(int, sys.argv[2:])
 random = np.random.default_rng(0)
 X = random.normal(size=(n_rows, n_inputs))
 if n_classes:
-    y = (X[:, :20] @ random.normal(size=(20, n_classes)) + random.gumbel(size=(n_rows, n_classes))).argmax(1)
+    logits = X[:, :20] @ random.normal(size=(20, n_classes))
+    y = (logits + random.gumbel(size=logits.shape)).argmax(1)
 else:
     y = np.sin(X[:, 0]) + X[:, 1] * X[:, 2] + X[:, 3] + 0.3 * random.normal(size=n_rows)
 start, cut = time.perf_counter(), min(n_rows // 10, 5000)
@@ -24,7 +25,8 @@ import resource, numpy as np, hooke
 random = np.random.default_rng(0)
 for count in range(1, 1001):
     X = random.normal(size=(random.integers(20, 300), random.integers(1, 60)))
-    hooke.MLPRegressor(int(random.integers(2, 40)), gamma=1.0, max_steps=20, ensemble=1).fit(X, X[:, 0])
+    units = int(random.integers(2, 40))
+    hooke.MLPRegressor(units, gamma=1.0, max_steps=20, ensemble=1).fit(X, X[:, 0])
     if count in (100, 500, 1000):
         print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
 """

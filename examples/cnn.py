@@ -33,8 +33,8 @@ tuned = hooke.torch.tune(
 model = tuned.model.cpu()
 print(tuned, hooke.torch.audit(model), sep="\n")
 
-optimizer = torch.optim.Adam(model.train().parameters(), lr=0.003)
-handle = hooke.torch.regularize(model, optimizer, "filters", 3e-3)
+optimizer = torch.optim.Adam(model.train().parameters(), lr=0.01)
+handle = hooke.torch.regularize(model, optimizer, "filters", 0.01)
 for step in range(500):
     rows = torch.randint(1400, (64,))
     optimizer.zero_grad()

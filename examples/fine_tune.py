@@ -45,6 +45,5 @@ tuned = hooke.torch.tune(
     batch_size=8,
 )
 print(tuned)
-print(
-    f"Validation loss {tuned.search.error:.3f}; with no penalty {tuned.search.validation_error[0]:.3f}"
-)
+best, unpenalised = tuned.search.error, tuned.search.validation_error[0]
+print(f"Validation loss {best:.3f}; with no penalty {unpenalised:.3f}")

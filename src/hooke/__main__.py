@@ -1,6 +1,6 @@
 """``python -m hooke``."""
 
-from hooke.cli import main
+from hooke.cli import run
 
 if __name__ == "__main__":
-    main()
+    run()

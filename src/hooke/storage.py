@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
 from pathlib import Path
@@ -59,8 +59,8 @@ def write(path: PathLike, value: object, classes: Iterable[type]) -> None:
         file.write(safetensors.numpy.save(tensors, metadata))
 
 
-def read(path: PathLike, classes: Iterable[type]) -> Any:
-    """Load what `write` saved. Only instances of `classes` are ever built."""
+def read(path: PathLike, classes: Mapping[str, type]) -> Any:
+    """Load what `write` saved. Only the named `classes` are ever built."""
     damaged = f"{path} is damaged, or is not a Hooke model"
     Path(path).open("rb").close()  # for the usual errors about missing files and folders
     try:
@@ -71,8 +71,7 @@ def read(path: PathLike, classes: Iterable[type]) -> Any:
         if version <= FORMAT_VERSION:
             if metadata["sha256"] != _digest(metadata["model"], tensors):
                 raise ValueError("its checksum does not match")
-            known = {cls.__name__: cls for cls in classes}
-            return _decode(json.loads(metadata["model"]), tensors, known)
+            return _decode(json.loads(metadata["model"]), tensors, classes)
     except KeyError as error:
         raise ValueError(f"{damaged}: it lacks {error}.") from None
     except (safetensors.SafetensorError, ValueError, TypeError, RecursionError) as error:
@@ -124,7 +123,7 @@ def _encode(value: Any, tensors: Tensors, classes: set[type]) -> Any:
     raise TypeError(f"A model file holds no code, so it cannot hold a {type(value).__name__}.")
 
 
-def _decode(node: Any, tensors: Tensors, classes: dict[str, type]) -> Any:
+def _decode(node: Any, tensors: Tensors, classes: Mapping[str, type]) -> Any:
     def decode(child: Any) -> Any:
         return _decode(child, tensors, classes)
 

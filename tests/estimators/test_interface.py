@@ -71,7 +71,7 @@ def test_a_bad_argument_is_named(regression, arguments, cause):
 @pytest.mark.parametrize("model", [LinearClassifier(), MLPClassifier()], ids=type)
 def test_bad_data_is_named(regression, model):
     X, y = regression
-    infinite = np.where(X == X[3, 2], np.inf, X)
+    infinite = np.where(X[3, 2] == X, np.inf, X)
     cases = [
         (infinite, y > 7, "infinit"),
         (pd.DataFrame(infinite), y > 7, "infinit"),

@@ -117,7 +117,8 @@ def test_stacked_networks_agree_with_single_ones(regression, monkeypatch, penalt
     model = MLPRegressor(activation="tanh", penalty=penalty, gamma=[0.1, 5.0, 300.0], cv=2, **QUICK)
     alone = model.fit(X, y).search_, model.predict(X)
     monkeypatch.setattr(solver, "stacking_memory", lambda device, work: 1 << 25)
-    monkeypatch.setattr(jax, "devices", lambda kind=None, cpus=jax.devices("cpu"): cpus)
+    cpus = jax.devices("cpu")
+    monkeypatch.setattr(jax, "devices", lambda kind=None: cpus)
     assert_allclose(model.fit(X, y).search_.split_errors, alone[0].split_errors, rtol=0.01)
     assert model.gamma_ == alone[0].gamma
     assert_allclose(model.predict(X), alone[1], atol=0.02)

@@ -2,6 +2,7 @@
 
 import copy
 import io
+import sys
 from functools import partial
 
 import numpy as np
@@ -27,7 +28,7 @@ OPTIMIZERS = {
     "adamw": partial(optim.AdamW, lr=0.05, weight_decay=0),
     "rmsprop": partial(optim.RMSprop, lr=0.05),
     "rmsprop with momentum": partial(optim.RMSprop, lr=0.01, momentum=0.8),
-    "centred rmsprop": partial(optim.RMSprop, lr=0.01, centered=True),
+    "centred rmsprop": partial(optim.RMSprop, lr=0.01, eps=0.05, centered=True),
 }
 _random = np.random.default_rng(0)
 X = _random.normal(size=(100, 8))
@@ -221,7 +222,8 @@ def test_inside_lightning():
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_inside_a_hugging_face_trainer(tmp_path):
+def test_inside_a_hugging_face_trainer(tmp_path, monkeypatch):
+    monkeypatch.delitem(sys.modules, "marimo", raising=False)  # or it is taken for a notebook
     transformers = pytest.importorskip("transformers")
     pytest.importorskip("accelerate")
     model = transformers.GPT2LMHeadModel(

@@ -3,23 +3,26 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
 from hooke._common import Floats, counted
 from hooke.analysis.dataset import Dataset, Roles, file_spelling, labelled_rows
-from hooke.analysis.fitting import Analysis
 from hooke.analysis.scores import Estimate, Predictions, flatten
+from hooke.estimators.files import load_predictor
 from hooke.tables import cells
 from hooke.tables.column import Spelling
 from hooke.tables.encoding import Finding, FrameEncoding, find_column
 from hooke.tables.reading import ReadOptions, TableFile
 from hooke.tables.targets import class_numbers
 
+if TYPE_CHECKING:
+    from hooke.analysis.fitting import Analysis
 
-def model_card(analysis: Analysis) -> dict[str, Any]:
+
+def model_card(analysis: "Analysis") -> dict[str, Any]:
     """What `predict` and `evaluate` need to know beyond the estimator."""
     table = analysis.table
     return {
@@ -50,7 +53,8 @@ def read_test_file(
 class Applier:
     """Reads a file in blocks as the model's inputs, and remembers what was odd."""
 
-    def __init__(self, model: Any, path: Path, options: ReadOptions) -> None:
+    def __init__(self, model_file: Path, path: Path, options: ReadOptions) -> None:
+        model = load_predictor(model_file)
         self.model, self.card = model, getattr(model, "card_", {})
         self.file = TableFile(path, options, model.encoding_.column_names)
         self._findings: dict[tuple[str, str], tuple[Finding, int]] = {}
@@ -79,8 +83,8 @@ class Applier:
             self._spelling = file_spelling(self.file, frame)
         encoding = self.model.encoding_
         if not isinstance(encoding, FrameEncoding):
-            return self.model.encode(self._as_array(frame, self._spelling))
-        encoded, findings = encoding.encode_frame(frame, self.model.get_support(), self._spelling)
+            return encoding.encode(self._as_array(frame, self._spelling)), []
+        encoded, findings = encoding.encode_frame(frame, self.model._support, self._spelling)
         for finding in findings:
             first, count = self._findings.get(finding[:2], (finding, 0))
             self._findings[finding[:2]] = first, count + int(finding.rows.sum())
@@ -89,6 +93,8 @@ class Applier:
     def _as_array(self, frame: pl.DataFrame, default: Spelling) -> Floats:
         """For a model that was fitted on an array, and so knows no names."""
         names = self.model.encoding_.column_names
+        if frame.width != len(names) and not set(names) <= set(frame.columns):
+            raise ValueError(f"The model reads {len(names)} columns; the file has {frame.width}.")
         columns = []
         for column in frame.select(names) if set(names) <= set(frame.columns) else frame:
             values, unreadable = cells.read_values(
@@ -99,6 +105,8 @@ class Applier:
                     f"Column {column.name!r} holds text, and this model reads only numbers."
                 )
             columns.append(values)
+        if np.isinf(columns).any():
+            raise ValueError("The file holds an infinite value; mend or empty it.")
         return np.column_stack(columns)
 
     def predictions(self, keep: Sequence[str]) -> Iterator[pl.DataFrame]:

@@ -127,9 +127,9 @@ def _target_kind(roles: Roles) -> str | None:
 
 def _refuse_doubtful_dots(file: TableFile, column: pl.Series, how: Spelling) -> None:
     """Semicolons come from places that write 1.234 for a thousand."""
-    if file.separator == ";" and how.kind == "number" and how.decimal is None:
-        if example := spelling.either_mark_example(column):
-            raise ValueError(cells.ambiguous_number(column.name, example))
+    is_open = file.separator == ";" and how.kind == "number" and how.decimal is None
+    if is_open and (example := spelling.either_mark_example(column)):
+        raise ValueError(cells.ambiguous_number(column.name, example))
 
 
 def _typed(column: pl.Series, how: Spelling, notes: list[str]) -> pl.Series:
@@ -210,7 +210,8 @@ def labelled_rows(
     for reason, rows in reasons.items():
         if (rows := rows & ~unusable).any():
             notes.append(
-                f"Left out {counted(int(rows.sum()), 'row')} with {reason}, first at {noun} {lines[rows.argmax()]}."
+                f"Left out {counted(int(rows.sum()), 'row')} with {reason}, "
+                f"first at {noun} {lines[rows.argmax()]}."
             )
         unusable |= rows
     if unusable.all():
@@ -245,8 +246,6 @@ def _read_target(
     if not is_missing.all():
         classes, numbers = find_classes(text[~is_missing])
         if merged := int((classes[numbers] != text[~is_missing]).sum()):
-            notes.append(
-                f"Merged {counted(merged, 'label')} that differ from a class only in case or spacing."
-            )
+            notes.append(f"Merged {counted(merged, 'label')} into a class, by case and spacing.")
         text[~is_missing] = classes[numbers]
     return text, is_missing

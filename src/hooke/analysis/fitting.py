@@ -14,7 +14,7 @@ from hooke.analysis.scores import Estimate, Predictions
 from hooke.estimators.inputs import as_class_targets
 from hooke.estimators.linear import LinearClassifier, LinearRegressor
 from hooke.estimators.mlp import MLPClassifier, MLPRegressor
-from hooke.search import Rows, Split
+from hooke.search import Rows, Split, class_resolution
 from hooke.tables.column import Column, Spelling
 from hooke.tables.encoding import FrameEncoding
 from hooke.tables.targets import class_numbers
@@ -97,7 +97,8 @@ class _Analyst:
         if all(column.kind == "ignored" for column in self.encoding.columns):
             reasons = "; ".join(f"{c.name!r}: {c.reason}" for c in self.encoding.columns[:3])
             raise ValueError(f"No column can be used as an input ({reasons}). See --type.")
-        self.classes, targets = None, self.data.y[:, None]
+        self.classes: Any = None
+        targets = self.data.y[:, None]
         if not self.is_regression:
             self.classes, targets = as_class_targets(self.data.y, self.data.weights)
             if len(self.classes) > max(len(self.data) / 2, 10):
@@ -189,7 +190,9 @@ class _Analyst:
             else models[kind].search_.error
             for kind in candidates
         }
-        kind = min(errors, key=errors.__getitem__)
+        # The simpler model keeps a tie.
+        margin = 0.0 if self.is_regression else class_resolution(folds)
+        kind = min(errors, key=lambda kind: errors[kind] + margin * (kind == "mlp"))
         half_width = None
         if self.is_regression:
             rows = held_out.get(kind)
@@ -236,7 +239,7 @@ class _Analyst:
             warnings.simplefilter("ignore", DataWarning)
             if self.is_regression:
                 return model.predict(data.inputs)
-            probabilities = np.zeros((len(data), len(self.classes)))  # type: ignore[arg-type]
+            probabilities = np.zeros((len(data), len(self.classes)))
             probabilities[:, class_numbers(model.classes_, self.classes)] = model.predict_proba(
                 data.inputs
             )
@@ -248,7 +251,7 @@ class _Analyst:
         else:
             counts = np.bincount(
                 class_numbers(train.y, self.classes), train.weights, len(self.classes)
-            )  # type: ignore[arg-type]
+            )
             constant = np.tile(counts / counts.sum(), (len(test), 1))
         predictions = {
             "model": self._predict(choice.model, test),

@@ -1,5 +1,6 @@
 """Test errors, with intervals."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from hooke._common import Floats, Indices
 from hooke.tables.targets import class_numbers
 
+MEASURES = {"rmse": "RMSE", "log_loss": "log-loss", "accuracy": "accuracy", "coverage": "coverage"}
 _Z = 1.96
 COVERAGE = 0.9
 """The share of new targets that a prediction interval is made to hold."""
@@ -85,6 +87,18 @@ def half_width(squared_errors: Floats, weights: Floats) -> float:
     return float(
         np.sqrt(np.quantile(squared_errors, level, weights=weights, method="inverted_cdf"))
     )
+
+
+def number(value: float, digits: int = 3) -> str:
+    if not 1e-4 <= abs(value) < 1e12:
+        return f"{value:.{digits}g}"
+    return f"{value:,.{max(digits - 1 - math.floor(math.log10(abs(value))), 0)}f}"
+
+
+def with_interval(measure: str, estimate: Estimate) -> tuple[str, str]:
+    is_share = measure in ("accuracy", "coverage")
+    value, low, high = (f"{v:.1%}" if is_share else number(v) for v in estimate)
+    return value, f"{low} to {high}"
 
 
 def flatten(scores: dict[str, Estimate]) -> dict[str, Any]:

@@ -1,27 +1,12 @@
 """An analysis in words, for the terminal and the report alike."""
 
-import math
 from typing import Any
 
 from hooke._common import counted
 from hooke.analysis.fitting import Analysis
-from hooke.analysis.scores import COVERAGE, Estimate, flatten
+from hooke.analysis.scores import COVERAGE, MEASURES, flatten, number, with_interval
 from hooke.estimators.summary import PENALTY_WORDS, describe_model, penalty_name
 from hooke.tables.column import Column
-
-MEASURES = {"rmse": "RMSE", "log_loss": "log-loss", "accuracy": "accuracy", "coverage": "coverage"}
-
-
-def number(value: float, digits: int = 3) -> str:
-    if not 1e-4 <= abs(value) < 1e12:
-        return f"{value:.{digits}g}"
-    return f"{value:,.{max(digits - 1 - math.floor(math.log10(abs(value))), 0)}f}"
-
-
-def with_interval(measure: str, estimate: Estimate) -> tuple[str, str]:
-    is_share = measure in ("accuracy", "coverage")
-    value, low, high = (f"{v:.1%}" if is_share else number(v) for v in estimate)
-    return value, f"{low} to {high}"
 
 
 def score_table(analysis: Analysis) -> dict[str, dict[str, tuple[str, str]]]:

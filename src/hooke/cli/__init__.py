@@ -1,5 +1,6 @@
 """The ``hooke`` command. Each command imports its libraries when it runs, so help is instant."""
 
+import gc
 import os
 import sys
 from typing import Annotated
@@ -37,6 +38,17 @@ def _hooke(
     ] = False,
 ) -> None:
     """Fit a regularised model to a table, with the strength chosen by validation."""
+
+
+def run() -> None:
+    """The process's entry point."""
+    # Collecting garbage among the libraries' many objects, as they load and again at exit, would
+    # take a fifth of a small job's time.
+    gc.set_threshold(500_000, 100)
+    try:
+        main()
+    finally:
+        gc.freeze()
 
 
 def main() -> None:

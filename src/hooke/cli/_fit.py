@@ -5,7 +5,9 @@ import shlex
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -136,9 +138,9 @@ def fit(
 
     from hooke.analysis import applying, fitting, wording
 
-    tested = test and applying.read_test_file(
-        test, reading, table.roles, table.spellings, table.notes
-    )
+    tested = None
+    if test:
+        tested = applying.read_test_file(test, reading, table.roles, table.spellings, table.notes)
     chosen: Any = penalty or ("auto" if budget is None else "l2")
     if prior:
         if penalty or model == "linear":
@@ -157,7 +159,10 @@ def fit(
         n_jobs=jobs,
         verbose=sys.stderr.isatty(),
     )
-    with _cluster(scheduler):
+    with _cluster(scheduler), ThreadPoolExecutor(1) as idle_core:
+        if model != "linear":
+            import_module("hooke.network.solver")
+            idle_core.submit(import_module, "hooke.report")  # while the network compiles
         analysis = fitting.analyse(table, settings, tested)
     analysis.model.card_ = applying.model_card(analysis)
     _write(analysis, file, model_path, report_path)

@@ -8,7 +8,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-import hooke
 from hooke.cli import _options as options
 from hooke.cli._terminal import printable, say, warn
 
@@ -45,7 +44,7 @@ def predict(
     from hooke.tables.writing import csv_text
 
     reading = options.read_options(sheet, separator, encoding, header, decimal, dates)
-    applier = Applier(hooke.load(_model_file(model)), file, reading)
+    applier = Applier(_model_file(model), file, reading)
     with replacing(out) if out else nullcontext(sys.stdout.buffer) as output:
         for k, block in enumerate(applier.predictions(keep or ())):
             text = csv_text(block, with_header=k == 0)
@@ -71,11 +70,10 @@ def evaluate(
 ) -> None:
     """Score a saved model on a file that has the target."""
     from hooke.analysis.applying import Applier
-    from hooke.analysis.scores import flatten
-    from hooke.analysis.wording import MEASURES, with_interval
+    from hooke.analysis.scores import MEASURES, flatten, with_interval
 
     reading = options.read_options(sheet, separator, encoding, header, decimal, dates)
-    applier = Applier(hooke.load(_model_file(model)), file, reading)
+    applier = Applier(_model_file(model), file, reading)
     scores, n_rows, notes = applier.evaluate(target)
     if as_json:
         print(json.dumps({"rows": n_rows, **flatten(scores), "warnings": notes}, indent=2))

@@ -1,9 +1,9 @@
 """What the four estimators share: inputs, the choice of penalty and strength, and outputs."""
 
 import warnings
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -12,7 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from hooke._common import DataWarning, Deferred, Floats, Mask, check_choice, check_number
 from hooke.estimators import inputs
-from hooke.objective import Deviance, Loss, SquaredError
+from hooke.estimators.predictors import Predictor, WeightPath
+from hooke.objective import Deviance, SquaredError
 from hooke.penalties import NAMED, GaussianPrior, Penalty, as_penalty, l1_share
 from hooke.search import Rows, SearchResult, Solver, Workers, check_gamma, clearly_better, search
 from hooke.storage import PathLike
@@ -31,19 +32,7 @@ class Trial(NamedTuple, Generic[S]):
     models: list[Any]
 
 
-@dataclass(frozen=True, eq=False)
-class WeightPath:
-    """The model at each strength of a search."""
-
-    gammas: Floats
-    weights: Floats
-    """Shape (strengths, inputs): an input's standardised weight, or the norm of its weights."""
-    zeros: Floats
-    """The share of the weights that are exactly zero."""
-    effective_parameters: Floats
-
-
-class Estimator(BaseEstimator, ABC):
+class Estimator(Predictor, BaseEstimator):
     """A model whose penalty's strength is chosen by validation."""
 
     penalty: Any
@@ -55,15 +44,11 @@ class Estimator(BaseEstimator, ABC):
     standardize: bool
     column_types: Any
     random_state: Any
-    n_jobs: int | None
     verbose: bool | int
 
     gamma_: float
     penalty_: Any
     search_: SearchResult | None
-    encoding_: Encoding
-    _loss: Loss
-    _support: Mask
     _effective_parameters: Deferred[float]
     _path: Deferred[WeightPath] | None
 
@@ -102,9 +87,6 @@ class Estimator(BaseEstimator, ABC):
 
     @abstractmethod
     def _fit(self, rows: Rows, grid: Any, seed: int, workers: Workers) -> None: ...
-
-    @abstractmethod
-    def _outputs(self, encoded: Any) -> Floats: ...
 
     @abstractmethod
     def _read_targets(self, y: Any, weights: Floats) -> Floats: ...
@@ -187,11 +169,15 @@ class Estimator(BaseEstimator, ABC):
         if not self._needs_search(grid):
             self.penalty_ = self.penalty
             return Trial(make_solver(as_penalty(self.penalty)), None, [])
-        trials = []
-        for candidate in candidates:
-            trials.append(self._try(make_solver(as_penalty(candidate)), grid, workers))
-            assert trials[-1].result is not None
-            self.searches_[as_penalty(candidate).name] = trials[-1].result
+        solvers = [make_solver(as_penalty(candidate)) for candidate in candidates]
+        attempt = partial(self._try, grid=grid, workers=workers)
+        is_compiled = solvers[0].batching == "job"
+        trials = (
+            workers.side_by_side(attempt, solvers) if is_compiled else list(map(attempt, solvers))
+        )
+        for candidate, (_, result, _) in zip(candidates, trials, strict=True):
+            assert result is not None
+            self.searches_[as_penalty(candidate).name] = result
         winner = best_trial(trials)
         self.penalty_ = candidates[winner]
         return trials[winner]
@@ -218,11 +204,6 @@ class Estimator(BaseEstimator, ABC):
             self._check_width(frame.width)
             frame.columns = encoding.column_names
         return encoding.encode_frame(frame, self._support)
-
-    def predict_encoded(self, encoded: Any) -> Floats:
-        """From what `encode` gave: a column for each output, or each class's probability."""
-        outputs = self._outputs(encoded)
-        return self._loss.probabilities(outputs) if isinstance(self._loss, Deviance) else outputs
 
     def input_strengths(self) -> Floats:
         """For each column, the norm of the standardised weights that read it."""
@@ -305,7 +286,8 @@ class Estimator(BaseEstimator, ABC):
 def best_trial(trials: Sequence[Trial[Any]]) -> int:
     """The first, unless others beat it by more than the noise; then the best of those."""
     results = [trial.result for trial in trials if trial.result]
-    better = [k for k, result in enumerate(results) if clearly_better(result, results[0])]
+    resolution = trials[0].solver.scale().resolution if len(trials) > 1 else 0.0
+    better = [k for k, r in enumerate(results) if k and clearly_better(r, results[0], resolution)]
     return min(better, key=lambda k: results[k].error, default=0)
 
 

@@ -7,9 +7,13 @@ from typing import Any
 
 from hooke import objective, penalties, storage
 from hooke._common import Deferred
-from hooke.estimators.base import Estimator, WeightPath
-from hooke.estimators.linear import LinearClassifier, LinearRegressor, Standardization
-from hooke.estimators.mlp import MLPClassifier, MLPRegressor
+from hooke.estimators.predictors import (
+    LinearPredictor,
+    NetworkPredictor,
+    Predictor,
+    Standardization,
+    WeightPath,
+)
 from hooke.linear.posterior import Evidence, Posterior
 from hooke.linear.prior import Whitening
 from hooke.network.forward import Network, Units
@@ -18,33 +22,55 @@ from hooke.tables.column import Column, Spelling
 from hooke.tables.encoding import ArrayEncoding, FrameEncoding
 from hooke.tables.scaling import Scaler
 
-# The names of these classes and of their fields are the file format.
-_MODELS = (MLPRegressor, MLPClassifier, LinearRegressor, LinearClassifier)
+# The names of the models and of these classes, and their fields, are the file format.
+_MODELS: dict[str, type] = {
+    "MLPRegressor": NetworkPredictor,
+    "MLPClassifier": NetworkPredictor,
+    "LinearRegressor": LinearPredictor,
+    "LinearClassifier": LinearPredictor,
+}
 _PENALTIES = (*penalties.NAMED.values(), penalties.GaussianPrior)
-_CLASSES = (
-    *_MODELS,
+_CLASSES: tuple[type, ...] = (
     *_PENALTIES,
     *(objective.SquaredError, objective.Deviance, SearchResult, WeightPath, Deferred),
     *(ArrayEncoding, FrameEncoding, Column, Spelling, Scaler),
     *(Network, Units, Standardization, Whitening, Evidence, Posterior),
 )
+_PARTS = {cls.__name__: cls for cls in _CLASSES}
 
 
-def save(model: Estimator, path: storage.PathLike) -> None:
-    storage.write(path, _without_code(model), _CLASSES)
+def _estimators() -> dict[str, type]:
+    from hooke.estimators import linear, mlp
+
+    return {name: getattr(mlp if name.startswith("MLP") else linear, name) for name in _MODELS}
+
+
+def save(model: Predictor, path: storage.PathLike) -> None:
+    storage.write(path, _without_code(model), (_estimators() | _PARTS).values())
 
 
 def load(path: storage.PathLike) -> Any:
     """Open a model written by ``save``. No code from the file is run."""
-    model = storage.read(path, _CLASSES)
-    if not isinstance(model, Estimator):
+    return _read(path, _estimators())
+
+
+def load_predictor(path: storage.PathLike) -> Any:
+    """Only what predicts, without importing scikit-learn."""
+    return _read(path, _MODELS)
+
+
+def _read(path: storage.PathLike, models: dict[str, type]) -> Predictor:
+    model = storage.read(path, models | _PARTS)
+    if not isinstance(model, Predictor):
         raise ValueError(f"{path} is not a Hooke model.")
     return model
 
 
-def _without_code(model: Estimator) -> Estimator:
+def _without_code(model: Any) -> Any:
     """A copy without what only a refit would use and a file cannot hold."""
-    plain: Any = object.__new__(next(cls for cls in _MODELS if isinstance(model, cls)))
+    plain: Any = object.__new__(
+        next(cls for cls in _estimators().values() if isinstance(model, cls))
+    )
     plain.__dict__.update(model.__dict__)
     for name in ("cv", "random_state"):
         if not isinstance(getattr(model, name), Integral):
@@ -53,7 +79,7 @@ def _without_code(model: Estimator) -> Estimator:
         penalty = getattr(model, name)
         if not isinstance(penalty, str) and type(penalty) not in _PENALTIES:
             setattr(plain, name, repr(penalty))
-        elif isinstance(getattr(penalty, "mean", None), Estimator):
+        elif isinstance(getattr(penalty, "mean", None), Predictor):
             setattr(plain, name, copy.copy(penalty).set_params(mean=_without_code(penalty.mean)))
     plain.search_ = model.search_ and replace(model.search_, row_errors=None)
     plain.searches_ = {name: replace(r, row_errors=None) for name, r in model.searches_.items()}

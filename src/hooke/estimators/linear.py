@@ -1,6 +1,5 @@
 """`LinearRegressor` and `LinearClassifier`."""
 
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -9,8 +8,9 @@ from scipy import sparse
 
 from hooke import theory
 from hooke._common import Deferred, Floats
-from hooke.estimators.base import Classifier, Estimator, Regressor, WeightPath, prior_of
+from hooke.estimators.base import Classifier, Estimator, Regressor, prior_of
 from hooke.estimators.inputs import as_input_factors
+from hooke.estimators.predictors import LinearPredictor, Standardization, WeightPath
 from hooke.linear.budget import meet_budget
 from hooke.linear.design import Fits
 from hooke.linear.posterior import Evidence, Posterior
@@ -25,25 +25,7 @@ from hooke.tables.scaling import row_blocks
 _LARGEST_POSTERIOR = 50_000_000
 
 
-@dataclass(frozen=True, eq=False)
-class Standardization:
-    """From encoded inputs to those that the solver saw."""
-
-    means: Floats
-    spreads: Floats
-    center: Floats
-    scale: Floats
-    whitening: Whitening
-
-    def fill(self, encoded: Any) -> Any:
-        if sparse.issparse(encoded):
-            return self.fill(encoded.toarray()) if np.isnan(encoded.data).any() else encoded
-        return (
-            np.where(np.isnan(encoded), self.means, encoded) if np.isnan(encoded.sum()) else encoded
-        )
-
-
-class _Linear(Estimator):
+class _Linear(LinearPredictor, Estimator):
     def __init__(
         self,
         penalty: str | Penalty = "l2",
@@ -111,13 +93,13 @@ class _Linear(Estimator):
     def _keep(self, solver: LinearSolver, fits: Fits, whitening: Whitening) -> None:
         design, weights = solver.whole, fits.weights[0]
         slopes = weights / design.scale[:, None]
-        self.intercept_: Any = fits.biases[0] - design.center @ slopes
+        self.intercept_ = fits.biases[0] - design.center @ slopes
         if self._loss.n_outputs > 1 and isinstance(self, Classifier):
             self.intercept_ -= self.intercept_.mean()  # a shift of every logit changes nothing
         self.coef_ = whitening.restore(slopes).T + 0.0
         if getattr(self, "_is_flat", False):
             self.coef_, self.intercept_ = self.coef_[0], float(self.intercept_[0])
-        self._set_support(np.atleast_2d(self.coef_).any(axis=0))
+        self._set_support(np.count_nonzero(np.atleast_2d(self.coef_), axis=0) > 0)
         means = whitening.restore_means(design.mean_and_spread[0])
         is_scaled = self.encoding_.is_number & (whitening.root is None)
         spreads = np.where(is_scaled, design.mean_and_spread[1], 1.0)
@@ -128,9 +110,9 @@ class _Linear(Estimator):
         self._posterior: Deferred[Posterior] | None = None
         count = _counter(solver)
         self._effective_parameters = Deferred(partial(count, weights, fits.biases[0], self.gamma_))
-        self._path = self.search_ and Deferred(
-            partial(_path, solver, self.search_.gammas, count), keep=False
-        )
+        self._path = None
+        if self.search_:
+            self._path = Deferred(partial(_path, solver, self.search_.gammas, count), keep=False)
         if solver.is_ridge:
             spectrum = solver.spectrum(self.gamma_)
             self._evidence = Evidence.of(design, spectrum)
@@ -144,9 +126,6 @@ class _Linear(Estimator):
     def standardized_weights(self) -> list[list[Floats]]:
         spreads = self._standardization.spreads
         return [[np.atleast_2d(self.coef_).T * spreads[:, None]]]
-
-    def _outputs(self, encoded: Any) -> Floats:
-        return self._standardization.fill(encoded) @ np.atleast_2d(self.coef_).T + self.intercept_
 
 
 def _counter(solver: LinearSolver) -> Any:

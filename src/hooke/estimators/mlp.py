@@ -17,10 +17,10 @@ from hooke.estimators.base import (
     Estimator,
     Regressor,
     Trial,
-    WeightPath,
     best_trial,
     prior_of,
 )
+from hooke.estimators.predictors import NetworkPredictor, WeightPath
 from hooke.linear.solver import LinearProblem, LinearSolver
 from hooke.network import curvature
 from hooke.network.effort import Effort, default_split_count, plan_effort
@@ -28,18 +28,16 @@ from hooke.network.folds import NetworkProblem
 from hooke.network.forward import ACTIVATIONS, Network
 from hooke.network.prior import NetworkPrior
 from hooke.network.springs import INCREASING, depth_factors
-from hooke.objective import Deviance
 from hooke.penalties import L2, InputSparsity, Penalty
 from hooke.search import Rows, Workers, make_splits
 from hooke.tables.encoding import Encoding
-from hooke.tables.scaling import row_blocks
 from hooke.tables.targets import class_numbers
 
 if TYPE_CHECKING:
     from hooke.network.solver import NetworkSolver
 
 
-class _MLP(Estimator):
+class _MLP(NetworkPredictor, Estimator):
     def __init__(
         self,
         hidden_layer_sizes: Sequence[int] | int | str = "auto",
@@ -136,7 +134,7 @@ class _MLP(Estimator):
         sizes: Any = self.hidden_layer_sizes
         if isinstance(sizes, str) and sizes == "auto":
             mean = getattr(self.penalty, "mean", None)
-            coefs = (
+            coefs: Any = (
                 self._earlier._networks[0].coefs_
                 if self._earlier
                 else getattr(mean, "coefs_", mean)
@@ -262,25 +260,10 @@ class _MLP(Estimator):
             is_sparse=solver.penalty.sparse,
         )
         self._effective_parameters = Deferred(partial(count, self._networks[0], gamma=self.gamma_))
-        self._path = trial.result and Deferred(
-            partial(_path, trial.result.gammas, trial.models, count), keep=False
-        )
-
-    def _outputs(self, encoded: Any, dtype: type = np.float64) -> Floats:
-        networks = [network.astype(dtype) for network in self._networks]
-        width = getattr(self._loss, "n_classes", self._loss.n_outputs)
-        means = np.zeros((encoded.shape[0], width))
-        for block in row_blocks(len(means), max(encoded.shape[1], 256)):
-            rows = encoded[block].toarray() if sparse.issparse(encoded) else encoded[block]
-            rows = self._units.inputs.transform(rows).astype(dtype, copy=False)
-            for network in networks:
-                own = network.outputs(rows)
-                if isinstance(self._loss, Deviance):
-                    own = self._loss.probabilities(own.astype(float))
-                means[block] += own
-        if isinstance(self._loss, Deviance):
-            return self._loss.logits(means / len(networks))
-        return means * (self._units.target_scale / len(networks)) + self._units.target_center
+        self._path = None
+        if trial.result:
+            recipe = partial(_path, trial.result.gammas, trial.models, count)
+            self._path = Deferred(recipe, keep=False)
 
     def standardized_weights(self) -> list[list[Floats]]:
         return [list(network.astype(float).coefs_) for network in self._networks]

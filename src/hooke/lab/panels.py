@@ -43,7 +43,7 @@ def _fits(words: Words, lines: Mapping[str, Any], **options: Any) -> Draw:
 def _by_strength(
     words: Words, gammas: Any, lines: Mapping[str, Any], ylabel: str, **options: Any
 ) -> Draw:
-    labels = {"xlabel": words["gamma"], "ylabel": words[ylabel], "log": "x"}
+    labels: Any = {"xlabel": words["gamma"], "ylabel": words[ylabel], "log": "x"}
     return partial(plots.curves, gammas, _named(words, lines), **labels | options)
 
 
@@ -236,13 +236,19 @@ def choosing(words: Words, step: int, choose_by: str, sample: int) -> View:
         {"test": found.test} if step == 6 else {}
     )
     lines = {} if step < 4 else {"fit": found.chosen_curve if step == 4 else found.refitted_curve}
-    errors = {"training": found.search.train_error, "validation": found.search.validation_error}
+    known = {
+        "validation": (3, found.search.validation_error),
+        "training": (2, found.search.train_error),
+    }
+    errors = {
+        name: curve if step >= since else curve * np.nan for name, (since, curve) in known.items()
+    }
     draws = [
         _fits(words, lines, points=points, faint=found.candidates if step in (2, 3) else None),
         _by_strength(
             words,
             GAMMAS,
-            dict(list(errors.items())[: int(step) - 1]),
+            errors,
             "error",
             ylim=(0, 1),
             mark=found.gamma if step > 3 else None,

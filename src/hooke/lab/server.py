@@ -1,8 +1,10 @@
 """Serving the lesson to this computer alone."""
 
+import os
 import socket
 import threading
 import webbrowser
+from contextlib import suppress
 from pathlib import Path
 
 import marimo
@@ -19,4 +21,6 @@ def serve(port: int | None, open_browser: bool) -> None:
         if open_browser:
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
         config = uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=1)
-        uvicorn.Server(config).run([listener])
+        with suppress(KeyboardInterrupt):
+            uvicorn.Server(config).run([listener])
+    os._exit(0)  # each open page has a kernel thread that would never end

@@ -194,7 +194,7 @@ def proximal_path(
             np.linalg.norm(probe), 1e-300
         )
     bound = 2.2 if isinstance(loss, SquaredError) else 1.1
-    rate = 1 / (bound * max(np.linalg.norm(probe), 1e-300))
+    rate = 1 / (bound * max(float(np.linalg.norm(probe)), 1e-300))
     bias_rate = design.fit_intercept / (bound * design.total)
 
     def outputs(theta: Floats) -> Floats:

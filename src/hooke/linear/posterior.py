@@ -67,8 +67,14 @@ class Posterior:
         directions = spectrum.combine(np.eye(len(spectrum.curvatures)))
         stiffness = spectrum.curvatures + gamma * spectrum.is_penalised
         return cls(
-            noise, bias_share, gamma, directions, stiffness, spectrum.is_penalised, spectrum.coupling
-        )  # fmt: skip
+            noise,
+            bias_share,
+            gamma,
+            directions,
+            stiffness,
+            spectrum.is_penalised,
+            spectrum.coupling,
+        )
 
     def predictive_std(self, inputs: Floats) -> Floats:
         """Of a new target at these standardised inputs: the noise and the weights' uncertainty."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy.linalg
@@ -99,7 +100,7 @@ def _from_rows(design: Design, curvatures: Floats, images: Floats) -> Spectrum:
 def _from_qr(design: Design, is_free: Mask) -> Spectrum:
     """The slow, accurate way, which also solves for the weights that have no penalty."""
     n_rows, n_inputs = design.shape
-    factor = np.empty((0, n_inputs + design.targets.shape[1]))
+    factor: Any = np.empty((0, n_inputs + design.targets.shape[1]))
     size = max(BLOCK_ROWS, 2 * n_inputs)
     for block in (slice(start, start + size) for start in range(0, n_rows, size)):
         rows = [design.standardize(design.index[block]).dense(), design.centered_targets[block]]

@@ -53,7 +53,7 @@ def effective_parameters(
         scale = np.maximum(factors, 1e-8 * min(1.0, 1 / (gamma or 1))) ** -0.5
         scales.append(scale * (weights != 0) if is_sparse else scale)
     pairs = zip(network.coefs_, scales, strict=True)
-    n_weights = sum(np.count_nonzero(np.broadcast_to(scale, w.shape)) for w, scale in pairs)
+    n_weights = sum(int(np.count_nonzero(np.broadcast_to(scale, w.shape))) for w, scale in pairs)
     if not n_weights:
         return 0.0
     n_outputs = sample.loss.n_outputs

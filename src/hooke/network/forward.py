@@ -1,7 +1,7 @@
 """A network's passes, for NumPy and JAX arrays alike: JAX trains it, NumPy predicts."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -51,7 +51,7 @@ class Network:
 
     def forward(self, inputs: Array) -> tuple[list[Array], list[Array]]:
         """What goes into each layer, and what comes out of it before the activation."""
-        entering, leaving = [inputs], []
+        entering, leaving = [inputs], list[Array]()
         for weights, biases in zip(self.coefs_, self.intercepts_, strict=True):
             if leaving:
                 entering.append(ACTIVATIONS[self.activation].value(leaving[-1]))
@@ -88,10 +88,9 @@ class Network:
         return by_weights, [ones @ slope for slope in slopes]
 
     def astype(self, dtype: type) -> "Network":
-        coefs, intercepts = (
-            [np.array(a, dtype) for a in p] for p in (self.coefs_, self.intercepts_)
-        )
-        return replace(self, coefs_=coefs, intercepts_=intercepts)
+        coefs: list[Floats] = [np.array(weights, dtype) for weights in self.coefs_]
+        biases: list[Floats] = [np.array(values, dtype) for values in self.intercepts_]
+        return Network(coefs, biases, self.activation)
 
 
 @dataclass(frozen=True, eq=False)

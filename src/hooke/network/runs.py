@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -64,7 +65,7 @@ def _by_piece(program: Program, run: Run, count: int) -> list[Spring]:
     size = len(program.pieces(run.state.parameters, count)[-1])
 
     def joined(field: int, on_biases: float) -> Floats | None:
-        pairs = list(zip(run.springs, program.shapes, strict=True))[count - 1 :]
+        pairs: Any = list(zip(run.springs, program.shapes, strict=True))[count - 1 :]
         if run.springs[-1][field] is None:
             return None
         parts = [np.broadcast_to(spring[field], shape) for spring, shape in pairs]

@@ -21,7 +21,7 @@ from hooke.penalties import L2, Penalty, l1_share
 
 EPSILON = 1e-8
 _KEPT_PROGRAMS = 24
-_CPU_OPTIONS = {
+_CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_enable_fast_min_max": True,
     "xla_cpu_multi_thread_eigen": False,
     "xla_cpu_prefer_vector_width": 512,

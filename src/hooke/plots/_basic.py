@@ -64,7 +64,8 @@ def curves(
         )
     if mark is not None:
         ax.axvline(mark, color=GREY, linewidth=1.2)
-    ax.set(xlim=(x[0], x[-1]), ylim=ylim)
+    margin = 0.02 * (x[-1] - x[0]) if points and "x" not in log else 0
+    ax.set(xlim=(x[0] - margin, x[-1] + margin), ylim=ylim)
     if drawn:
         legend(ax, drawn, loc=corner)
     return ax

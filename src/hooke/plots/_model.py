@@ -34,7 +34,7 @@ def inputs_kept(model: Any, ax: Axes | None = None, most: int = 15) -> Axes:
     shown = np.argsort(-sizes, kind="stable")[:most]
     ax.barh(range(len(shown)), sizes[shown], color=BLUE, height=0.7)
     ax.set_yticks(range(len(shown)), [literal(model.encoding_.column_names[j]) for j in shown])
-    for place in np.flatnonzero(~is_kept[shown]):
+    for place in np.flatnonzero(~is_kept[shown]).tolist():
         ax.get_yticklabels()[place].set_color(GREY)
         ax.text(0, place, " not used", color=GREY, va="center", fontsize="small")
     ax.set_xlim(0, 1.05 * sizes.max() or 1)

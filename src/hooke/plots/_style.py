@@ -84,12 +84,11 @@ def svg(*draws: Callable[[Axes], object], width: float = 5.2, height: float = 3.
     figure = Figure(figsize=(width * len(draws), height))
     for k, draw in enumerate(draws):
         # Fixed margins: a layout engine draws everything twice, and shifts the axes about.
-        ax = figure.add_axes(((k + 0.16) / len(draws), 0.15, 0.8 / len(draws), 0.8))
+        ax = figure.add_subplot(1, len(draws), k + 1)
         draw(ax)
         labels = ax.yaxis.get_major_formatter().format_ticks(list(ax.get_yticks()))
-        if (longest := max(map(len, labels), default=0)) > 7:
-            left = min(0.07 + longest * 0.082 / width, 0.5)
-            ax.set_position(((k + left) / len(draws), 0.15, (0.96 - left) / len(draws), 0.8))
+        left = np.clip(0.3 + 0.082 * max(map(len, labels), default=0), 0.8, width / 2) / width
+        ax.set_position(((k + left) / len(draws), 0.15, (0.96 - left) / len(draws), 0.8))
     text = io.StringIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")

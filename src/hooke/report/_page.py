@@ -13,7 +13,7 @@ from hooke.analysis.fitting import Analysis
 from hooke.conventions import convert
 from hooke.estimators.summary import PENALTY_WORDS, image_address, penalty_name
 
-_KINDS = {"linear": "linear model", "mlp": "network"}
+_KINDS = {"linear": "linear", "mlp": "network"}
 
 
 def render(analysis: Analysis, source: str, command: str) -> str:

@@ -90,7 +90,7 @@ def paired_gap(first: Sequence[Score], second: Sequence[Score]) -> tuple[float, 
     return float(gap), float(spread)
 
 
-def clearly_better(challenger: SearchResult, holder: SearchResult) -> bool:
+def clearly_better(challenger: SearchResult, holder: SearchResult, resolution: float = 0.0) -> bool:
     """Whether one search beats another on the same splits by more than the noise."""
 
     def scores(result: SearchResult) -> list[Score]:
@@ -101,7 +101,7 @@ def clearly_better(challenger: SearchResult, holder: SearchResult) -> bool:
         return [Score(error, np.nan, weight, spread) for error, weight in pairs]
 
     gap, noise = paired_gap(scores(holder), scores(challenger))
-    return gap > max(noise, 5 * FLAT * abs(holder.error))
+    return gap > max(noise, 5 * FLAT * abs(holder.error), resolution)
 
 
 def summarise(table: Mapping[float, Sequence[Score]], rule: str) -> SearchResult:

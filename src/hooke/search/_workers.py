@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
 from functools import cache, partial
 from numbers import Integral
@@ -12,8 +12,6 @@ from typing import Any, Self, TypeVar
 import joblib
 from joblib.parallel import ThreadingBackend, get_active_backend
 from threadpoolctl import ThreadpoolController
-
-from hooke._common import lazy
 
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
@@ -24,7 +22,7 @@ _task = threading.local()
 
 @dataclass
 class _Signal:
-    """Shared by the threads of one `map`. A worker in another process gets an inert copy."""
+    """Shared by the threads of one fit. A worker in another process gets an inert copy."""
 
     stopped: bool = False
 
@@ -81,10 +79,14 @@ class Workers:
         self._n_jobs = 1 if is_serial and not self._client else n_jobs
         self._label, self._prefer = progress, prefer
         self._stack = ExitStack()
+        self._signal, self._is_shared = _Signal(), False
         self._bar: Any = None
         self._sent: dict[int, tuple[object, object]] = {}
 
     def __enter__(self) -> Self:
+        if type(self._backend) is ThreadingBackend:
+            pool = ThreadPoolExecutor(joblib.effective_n_jobs(self._n_jobs))
+            self._threads = self._stack.enter_context(pool)
         if self._label:
             from rich.console import Console
             from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
@@ -98,6 +100,7 @@ class Workers:
         return self
 
     def __exit__(self, *error: object) -> None:
+        self._signal.stopped = True
         self._stack.close()
         self._sent.clear()
 
@@ -106,22 +109,34 @@ class Workers:
     ) -> list[Result]:
         """``function(shared, item)`` for each item, in order."""
         self._show(total=len(items))
-        if len(items) == 1:
-            results = [function(shared, items[0])]
-            self._show(done=1)
-            return results
-        signal, results = _Signal(), []
-        task = partial(_run, function, signal=signal)
-        # Tasks already fill the cores; BLAS threads would only spin against them.
-        with _thread_pools().limit(limits=1, user_api="blas"):
-            outputs = self._start(task, shared, items)
-            try:
-                for result in outputs:
-                    results.append(result)
-                    self._show(done=1)
-            finally:
-                signal.stopped = True
+        is_alone = len(items) == 1 and not self._is_shared
+        with nullcontext() if is_alone else self._one_blas_thread():
+            task = partial(_run, function, signal=self._signal)
+            outputs = [function(shared, items[0])] if is_alone else self._start(task, shared, items)
+            results = []
+            for result in outputs:
+                results.append(result)
+                self._show(done=1)
         return results
+
+    def side_by_side(
+        self, function: Callable[[Item], Result], items: Sequence[Item]
+    ) -> list[Result]:
+        """For functions that call `map`: one's tasks fill the cores that another leaves idle."""
+        if len(items) == 1 or type(self._backend) is not ThreadingBackend:
+            return [function(item) for item in items]
+        callers = self._stack.enter_context(ThreadPoolExecutor(len(items)))
+        with self._one_blas_thread():
+            self._is_shared = True
+            results = list(map(_awaited, [callers.submit(function, item) for item in items]))
+            self._is_shared = False
+        return results
+
+    def _one_blas_thread(self) -> Any:
+        """Tasks already fill the cores; BLAS threads would only spin against them."""
+        return (
+            nullcontext() if self._is_shared else _thread_pools().limit(limits=1, user_api="blas")
+        )
 
     def _start(
         self, task: Callable[..., Result], shared: Any, items: Sequence[Any]
@@ -134,10 +149,6 @@ class Workers:
             self._n_jobs, prefer=self._prefer, return_as="generator", batch_size=1
         )
         return parallel(joblib.delayed(task)(sent, item) for item in items)
-
-    @lazy
-    def _threads(self) -> ThreadPoolExecutor:
-        return self._stack.enter_context(ThreadPoolExecutor(joblib.effective_n_jobs(self._n_jobs)))
 
     def _send_once(self, shared: object) -> object:
         """On Dask, a handle to a copy on every worker; joblib would resend it with each round."""

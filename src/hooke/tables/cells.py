@@ -110,6 +110,8 @@ def find_spelling(cells: pl.Series, given: Spelling) -> Spelling:
 
 
 def _decimal(cells: pl.Series, default: str | None) -> str | None:
+    if default == "." and cells.cast(pl.Float64, strict=False).null_count() == cells.null_count():
+        return default
     marks = spelling.decimal_marks(cells)
     if len(marks) == 1:
         return marks.pop()
@@ -133,7 +135,8 @@ def mixed_note(cells: pl.Series) -> str | None:
     if len(values) < 10 or not 0 < is_text.mean() < 0.5:
         return None
     return (
-        f"Column {cells.name!r} is mostly numbers, but text such as {values[int(is_text.argmax())]!r} "
+        f"Column {cells.name!r} is mostly numbers, but text such as "
+        f"{values[int(is_text.argmax())]!r} "
         "keeps it from being read as a number; --type overrules that."
     )
 
@@ -198,8 +201,16 @@ def describe(cells: pl.Series, given: Spelling, keep_constant: bool) -> Column:
         return replace(ignored, reason=why)
     cycles = _cycles(filled) if how.kind == "date" else ()
     return Column(
-        cells.name, str(how.kind), "", how.decimal, how.date_order, has_gaps, low, high, cycles=cycles
-    )  # fmt: skip
+        cells.name,
+        str(how.kind),
+        "",
+        how.decimal,
+        how.date_order,
+        has_gaps,
+        low,
+        high,
+        cycles=cycles,
+    )
 
 
 def _counter(name: str, values: Floats) -> str | None:
@@ -234,6 +245,7 @@ def _describe_category(cells: pl.Series, is_forced: bool) -> Column:
     least = 1 if len(names) <= 10 else 2 + sizes.sum() // 2000
     n_common = min(int((sizes >= least).sum()), MAX_LEVELS)
     is_unique = len(names) > 10 and len(names) > 0.7 * sizes.sum() and sizes[0] < 0.1 * sizes.sum()
+    is_unique |= len(names) > max(10, 0.3 * sizes.sum()) and bool(_ID_NAME.search(cells.name))
     if not is_forced and (is_unique or not n_common):
         return replace(ignored, reason="an ID or free text: few of its values repeat")
     common, rare = tuple(sorted(names[:n_common])), tuple(sorted(names[n_common:]))

@@ -139,7 +139,10 @@ class TableFile:
         last = max(layout.names)
         absent = {str(j): pl.lit(None, pl.String) for j in range(block.cells.width, last + 1)}
         block = block._replace(cells=block.cells.with_columns(**absent))
-        is_blank = _where(block, ~pl.any_horizontal(_is_filled(pl.all())))
+        is_blank = _where(block, ~_is_filled(pl.nth(last))).copy()
+        is_blank[is_blank] = _where(
+            _rows(block, is_blank), ~pl.any_horizontal(_is_filled(pl.all()))
+        )
         block = self._drop(block, is_blank, "Left out {} with nothing in them")
         if layout.header:
             named = [(j, cell) for j, cell in enumerate(layout.header) if cell and j <= last]

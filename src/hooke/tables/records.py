@@ -47,7 +47,7 @@ def check_columns(count: int) -> None:
 
 def _from_lists(rows: Sequence[Sequence[str]], lines: Any) -> Records:
     check_columns(max(map(len, rows)))
-    columns = list(zip_longest(*rows)) or [[None] * len(rows)]
+    columns = list(zip_longest(*rows)) or [(None,) * len(rows)]
     cells = {str(j): pl.Series(column, dtype=pl.String) for j, column in enumerate(columns)}
     return Records(pl.DataFrame(cells), np.asarray(lines))
 

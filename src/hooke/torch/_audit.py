@@ -82,7 +82,8 @@ def audit(
     faults = list(said.values())
     if groups:
         faults.append(
-            f"The optimiser holds {counted(len(groups), 'tensor')} that the module lacks, perhaps flattened or older copies."
+            f"The optimiser holds {counted(len(groups), 'tensor')} that the module lacks, "
+            "perhaps flattened or older copies."
         )
     return Audit(entries, faults, notes)
 

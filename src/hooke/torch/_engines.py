@@ -119,7 +119,7 @@ def _stacked(
 ) -> tuple[optim.Optimizer, Update, Callable[[int], object]]:
     """Every tensor gains a first axis of members. One optimiser serves all, entry by entry."""
     whole = _WithLoss(recipe, module)
-    own = {name: t for name, t in (*whole.named_parameters(), *whole.named_buffers())}
+    own = dict((*whole.named_parameters(), *whole.named_buffers()))
     stacks = {
         id(t): torch.stack([t.detach()] * len(strengths)).requires_grad_(t.requires_grad)
         for t in own.values()

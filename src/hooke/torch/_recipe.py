@@ -71,14 +71,14 @@ class Recipe:
         if not isinstance(result, tuple) or len(result) != 2 or self.loss is None:
             raise ValueError("Give loss= for (outputs, targets), or a step= that returns the loss.")
         outputs, targets = result
+        is_values = isinstance(targets, Tensor) and targets.is_floating_point()
         if (
-            isinstance(outputs, Tensor)
-            and isinstance(targets, Tensor)
-            and targets.is_floating_point()
+            is_values
+            and isinstance(outputs, Tensor)
+            and outputs.squeeze(-1).shape == targets.squeeze(-1).shape
         ):
             # A column against a vector would broadcast to a square, and train on nonsense.
-            if outputs.shape == (*targets.shape, 1) or targets.shape == (*outputs.shape, 1):
-                targets = targets.reshape(outputs.shape)
+            targets = targets.reshape(outputs.shape)
         return self.loss(outputs, targets).mean(), (outputs, targets)
 
 

@@ -81,7 +81,7 @@ def _declared_exempt(module: nn.Module) -> set[str]:
 
 def _norms_after(module: nn.Module) -> dict[nn.Module, nn.Module]:
     """The layers that a normalisation follows, by the order of definition."""
-    found = {}
+    found: dict[nn.Module, nn.Module] = {}
     for parent in module.modules():
         for layer, norm in pairwise(parent.children()):
             width = getattr(layer, "out_channels", getattr(layer, "out_features", -1))

@@ -98,4 +98,4 @@ class ModuleSolver:
 
     def _recall(self, job: Job) -> Score | None:
         is_known = self.records and self._record(job).exists()
-        return Score(*storage.read(self._record(job), ())) if is_known else None
+        return Score(*storage.read(self._record(job), {})) if is_known else None

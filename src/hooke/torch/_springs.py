@@ -103,9 +103,8 @@ def lay_out(parts: Sequence[Part], penalty: str | Penalty) -> list[Target]:
         springs = [
             Spring(s.factor * p, None, mean) for s, (p, mean) in zip(springs, pairs, strict=True)
         ]
-    return [
-        Target(p.name, p.tensor, *rest) for p, *rest in zip(chosen, penalties, springs, strict=True)
-    ]  # type: ignore[arg-type]
+    laid = zip(chosen, penalties, springs, strict=True)
+    return [Target(part.name, part.tensor, own, spring) for part, own, spring in laid]
 
 
 def _grouped(parts: Sequence[Part], kind: str) -> list[Penalty]:

@@ -107,9 +107,7 @@ def tune(
     check_count("random_state", random_state, least=0)
     check_choice("engine", engine, ("auto", "stacked", "graph", "loop"))
     if isinstance(make_module, nn.Module) or isinstance(optimizer, optim.Optimizer):
-        raise ValueError(
-            "Every run starts afresh, so make_module and optimizer must be functions that build them."
-        )
+        raise ValueError("Every run starts afresh, so make_module and optimizer must be functions.")
     if validation is not None and cv is not None:
         raise ValueError("Give cv or validation, not both.")
     if maximize and metric is None:
@@ -144,8 +142,8 @@ def tune(
     with Workers(n_jobs, label, "processes", is_serial=is_short or place.type != "cpu") as workers:
         result, _ = search(solver, [grid] if isinstance(grid, float) else grid, rule, workers)
         [model] = workers.map(_refit, solver, [result.gamma])
-    chosen = (None, result.gamma) if penalty else (result.gamma, None)
-    return Tuned(model, result, *chosen, str(solver.engine))
+    decay, strength = (None, result.gamma) if penalty else (result.gamma, None)
+    return Tuned(model, result, decay, strength, str(solver.engine))
 
 
 def _refit(solver: ModuleSolver, strength: float) -> nn.Module:
