@@ -30,7 +30,7 @@ _MODELS: dict[str, type] = {
     "LinearClassifier": LinearPredictor,
 }
 _PENALTIES = (*penalties.NAMED.values(), penalties.GaussianPrior)
-_CLASSES: tuple[type, ...] = (
+_CLASSES: tuple[Any, ...] = (
     *_PENALTIES,
     *(objective.SquaredError, objective.Deviance, SearchResult, WeightPath, Deferred),
     *(ArrayEncoding, FrameEncoding, Column, Spelling, Scaler),

@@ -189,7 +189,7 @@ def contours(words: Words, gamma: float, correlation: float, penalty: str) -> Vi
     shares, l2, l1 = experiments.twin_costs()
 
     def geometry(ax: Any) -> None:
-        plots.error_contours(*found[:5], ax, labels).set(xlim=(-3.4, 4), ylim=(-2.2, 2.6))  # type: ignore[call-arg]
+        plots.error_contours(*found[:5], ax, labels).set(xlim=(-3.4, 4), ylim=(-2.2, 2.6))
 
     twins = partial(
         plots.curves,

@@ -11,66 +11,66 @@ _OPTIMAL = 1e-10
 
 
 class ActiveSet:
-    """Minimises ``wᵀ(G + diag(ridge))w − 2cᵀw + 2 Σ t·|w|`` for one c and t after another.
+    """Minimises ``wᵀ(G + diag(ridge))w − 2cᵀw + 2γ Σ t·|w|`` for one γ after another.
 
     It keeps a Cholesky factor for the nonzero weights. With their signs fixed the minimum is one
     solve; a weight that would change sign leaves, and a zero weight whose gradient exceeds its
     threshold enters. It stops when the optimality conditions hold.
     """
 
-    def __init__(self, gram: Floats, ridge: Floats, start: Floats) -> None:
+    def __init__(self, gram: Floats, ridge: Floats, cross: Floats, thresholds: Floats, start: Floats) -> None:
+        self._cross, self._thresholds, self._has_free = cross, thresholds, not thresholds.all()
+        self._noise = 1e-13 * np.abs(cross).max(initial=0)
         self._gram, self._ridge = gram, ridge + _JITTER * gram.diagonal() + 1e-300
         active = np.flatnonzero(start)
         # Small weights are the likeliest to leave, which is cheapest from the end.
         active = active[np.argsort(-np.abs(start[active]))]
-        block = gram[active][:, active] + np.diag(self._ridge[active])
-        factor, failure = dpotrf(block) if len(active) else (block, 0)
+        block = (rows := gram[active]).take(active, axis=1)
+        block.flat[:: len(active) + 1] += self._ridge[active]
+        factor, failure = dpotrf(block.T, overwrite_a=True) if len(active) else (block, 0)
         if failure:
             active = active[:0]
         self._size = size = len(active)
         n = len(start)
         self._active, self._values, self._signs = np.zeros(n, int), np.zeros(n), np.zeros(n)
         self._factor = np.zeros((n, n), order="F")
-        self._rows = np.empty((n, n))
+        self._rows, self._scattered = np.empty((n, n)), np.empty(n)
         self._active[:size], self._values[:size] = active, start[active]
         self._signs[:size] = np.sign(start[active])
         self._factor[:size, :size] = factor[:size, :size]
         # Gram rows of the active weights, in no order, so that one can leave without a shift.
-        self._rows[:size], self._slots = gram[active], np.zeros(n, int)
+        self._rows[:size], self._slots = rows[:size], np.zeros(n, int)
         self._slots[:size] = np.arange(size)
         norms = np.sqrt(gram.diagonal() + self._ridge)
         self._inverse_norms = 1 / norms
 
-    def solve(self, cross: Floats, thresholds: Floats) -> Floats:
-        slack = thresholds * (1 + _OPTIMAL) + 1e-13 * np.abs(cross).max(initial=0)
-        has_free = not thresholds.all()
-        scattered = np.empty(len(cross))
-        for _ in range(20 * len(cross) + 100):
-            active = self._settle(cross, thresholds, has_free)
+    def solve(self, gamma: float, out: Floats) -> None:
+        """Write the nonzero weights into `out`."""
+        slack = self._thresholds * (gamma * (1 + _OPTIMAL)) + self._noise
+        for _ in range(20 * len(out) + 100):
+            active = self._settle(gamma)
             size = len(active)
-            scattered[self._slots[:size]] = self._values[:size]
-            pull = cross - scattered[:size] @ self._rows[:size]
+            self._scattered[self._slots[:size]] = self._values[:size]
+            pull = self._cross - self._scattered[:size] @ self._rows[:size]
             excess = (np.abs(pull) - slack) * self._inverse_norms
             excess[active] = 0
             if not len(excess) or excess[worst := excess.argmax()] <= 0:
                 break
-            if not self._enter(int(worst), np.sign(pull[worst])):
+            if not self._enter(int(worst), 1.0 if pull[worst] > 0 else -1.0):
                 slack[worst] = np.inf
-        weights = np.zeros(len(cross))
-        weights[self._active[: self._size]] = self._values[: self._size]
-        return weights
+        out[self._active[: self._size]] = self._values[: self._size]
 
-    def _settle(self, cross: Floats, thresholds: Floats, has_free: bool) -> Indices:
+    def _settle(self, gamma: float) -> Indices:
         """Move to the minimum over the active weights, dropping any that reach zero."""
         while size := self._size:
             active, values, signs = self._active[:size], self._values[:size], self._signs[:size]
-            limits, factor = thresholds[active], self._factor[:, :size]
-            half = dtrtrs(factor, cross[active] - limits * signs, 0, 1)[0]
+            limits, factor = self._thresholds[active], self._factor[:, :size]
+            half = dtrtrs(factor, self._cross[active] - gamma * (limits * signs), 0, 1)[0]
             goal = dtrtrs(factor, half)[0]
             agreement = goal * signs
-            if has_free:
+            if self._has_free:
                 agreement[limits == 0] = 1
-            if agreement.min() > 0:
+            if agreement[agreement.argmin()] > 0:
                 values[:] = goal
                 break
             crossing = np.flatnonzero(agreement <= 0)

@@ -1,6 +1,6 @@
 """The training rows of a linear model, centred and scaled, dense or sparse."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from scipy import sparse
 from hooke._common import Floats, Indices, Mask, lazy
 from hooke.linear.moments import Moments, take_rows
 from hooke.objective import Loss
+from hooke.tables.scaling import row_blocks
 
 
 class Fits(NamedTuple):
@@ -33,12 +34,14 @@ class Standardized:
         return self.values.shape
 
     def __matmul__(self, right: Floats) -> Floats:
-        product = self.values @ right
-        return product if self.offsets is None else product - self.offsets @ right
+        if self.offsets is None:
+            # Column by column in memory, which makes sums over the outputs quick.
+            return np.asarray((right.T.astype(self.values.dtype) @ self.values.T).T, float)
+        return self.values @ right - self.offsets @ right
 
     def transposed_times(self, right: Floats) -> Floats:
         if self.offsets is None:
-            return (right.T @ self.values).T
+            return np.asarray((right.T.astype(self.values.dtype) @ self.values).T, float)
         return self.values.T @ right - np.outer(self.offsets, right.sum(axis=0))
 
     def squares_times(self, right: Floats) -> Floats:
@@ -51,7 +54,7 @@ class Standardized:
 
     def columns(self, index: Indices) -> "Standardized":
         if self.offsets is None:
-            return Standardized(self.values.take(index, axis=1))
+            return Standardized(self.values[:, index])
         return Standardized(self.values[:, index], self.offsets[index])
 
     def dense(self) -> Floats:
@@ -59,7 +62,8 @@ class Standardized:
 
     def row_gram(self) -> Floats:
         if self.offsets is None:
-            return self.values @ self.values.T
+            values = self.values.astype(float, copy=False)
+            return values @ values.T
         cross = self.values @ self.offsets
         gram = (self.values @ self.values.T).toarray()
         return gram - cross - cross[:, None] + self.offsets @ self.offsets
@@ -83,6 +87,8 @@ class Design:
     tolerance: float
     find_moments: Callable[[], Moments] | None
     """Given where a Gram matrix is the cheap way to the answer."""
+    is_rough: bool = False
+    """Whether seven digits of `matrix` will do, which halves its memory and its products' time."""
 
     @lazy
     def weights(self) -> Floats:
@@ -114,26 +120,30 @@ class Design:
     def _moments(self) -> Moments | None:
         return self.find_moments() if self.find_moments else None
 
-    @lazy
-    def _rows(self) -> tuple[Any, Floats, Floats]:
-        """A copy of the rows, which `matrix` scales in place, with their mean and variance."""
-        rows, shares = (
-            self.all_inputs[self.index].astype(float, copy=False),
-            self.weights / self.total,
-        )
-        mean = shares @ rows
-        if sparse.issparse(rows):
-            deviations = rows.copy()
-            deviations.data = (rows.data - mean[rows.indices]) ** 2
-            zeros = np.maximum(1 - shares @ (rows != 0), 0)
-            return rows, mean, shares @ deviations + mean**2 * np.where(zeros > 1e-12, zeros, 0)
-        rows -= mean
-        return rows, mean, Standardized(rows).squares_times(shares) - (shares @ rows) ** 2
+    def _blocks(self) -> Iterator[tuple[slice, Floats]]:
+        for block in row_blocks(*self.shape, 1 << 16):
+            yield block, take_rows(self.all_inputs, self.index[block])
+
+    def _mean_and_variance(self) -> tuple[Floats, Floats]:
+        shares = self.weights / self.total
+        if sparse.issparse(self.all_inputs):
+            rows = self.all_inputs[self.index]
+            mean, zeros = shares @ rows, np.maximum(1 - shares @ (rows != 0), 0)
+            rows.data = (rows.data - mean[rows.indices]) ** 2
+            return mean, shares @ rows + mean**2 * np.where(zeros > 1e-12, zeros, 0)
+        # Sums about one of the rows, which keeps a large offset out of them.
+        origin = self.all_inputs[self.index[shares.argmax()]].astype(float)
+        sums, squares = np.zeros((2, self.shape[1]))
+        for block, rows in self._blocks():
+            rows = rows - origin
+            sums += shares[block] @ rows
+            squares += shares[block] @ np.square(rows, out=rows)
+        return origin + sums, squares - sums**2
 
     @lazy
     def mean_and_spread(self) -> tuple[Floats, Floats]:
         if self._moments is None:
-            _, mean, variance = self._rows
+            mean, variance = self._mean_and_variance()
         else:
             mean = self._moments.mean[: self.shape[1]]
             variance = self._moments.scatter.diagonal()[: self.shape[1]] / self.total
@@ -159,15 +169,18 @@ class Design:
 
     @lazy
     def matrix(self) -> Standardized:
-        scale, (rows, mean, _) = self.scale, self._rows
-        if sparse.issparse(rows):
-            rows.data /= scale[rows.indices]
-            return Standardized(rows.tocsc(), self.center / scale)
-        if (mean != self.center).any():
-            rows += mean - self.center
-        if (scale != 1).any():
-            rows *= 1 / scale
-        return Standardized(rows)
+        if sparse.issparse(self.all_inputs):
+            rows = self.all_inputs[self.index]
+            rows.data /= self.scale[rows.indices]
+            return Standardized(rows.tocsc(), self.center / self.scale)
+        squares = self.mean_squares[self.mean_squares > 0]
+        is_single = self.is_rough and ((squares > 1e-16) & (squares < 1e16)).all()
+        # Wide data is read a few columns at a time.
+        order: Any = "F" if self.shape[1] > self.shape[0] else "C"
+        values = np.empty(self.shape, np.float32 if is_single else float, order)
+        for block, rows in self._blocks():
+            np.multiply(rows - self.center, 1 / self.scale, out=values[block], casting="same_kind")
+        return Standardized(values)
 
     def standardize(self, rows: Indices) -> Standardized:
         """Any rows of the data set, scaled as the training rows are."""

@@ -9,8 +9,8 @@ from scipy.linalg.lapack import dpotrf, dpotrs
 from hooke._common import Floats, HookeWarning, lazy
 from hooke.linear.active_set import ActiveSet
 from hooke.linear.design import Design, Standardized
-from hooke.linear.moments import BLOCK_ROWS
 from hooke.search import stop_if_interrupted
+from hooke.tables.scaling import row_blocks
 
 _MAX_STEPS = 200
 _DENSE_PARAMETERS = 1200
@@ -55,7 +55,8 @@ class Newton:
             shift = (thresholds * (np.abs(theta + step) - np.abs(theta))).sum()
             gain = -float((gradient * step).sum() + shift)
             if abs(gain) <= self._tolerance * (value + floor):
-                break
+                return theta + step
+            slope = self._gradient
             change, length = self._apply(step), 1.0
             while length > 1e-8:
                 outputs = self.outputs + length * change
@@ -67,8 +68,10 @@ class Newton:
                 length /= 2
             else:
                 break
-            if self._is_cheap or length < 1 or gain > 0.05 * last_gain:
+            if self._is_cheap or length < 0.5 or gain > 0.3 * last_gain:
                 self._hessian = None
+            else:
+                self._update_hessian(length * step, self._gradient - slope)
             last_gain = gain
         else:
             warnings.warn(
@@ -103,32 +106,50 @@ class Newton:
         diagonal = ridge.T.ravel() + 1e-11 * hessian.diagonal() + 1e-30
         if thresholds.any():
             cross = hessian @ theta + diagonal * theta - gradient.T.ravel()
-            step = ActiveSet(hessian, diagonal, theta).solve(cross, thresholds.T.ravel()) - theta
+            step = np.zeros_like(theta)
+            ActiveSet(hessian, diagonal, cross, thresholds.T.ravel(), theta).solve(1.0, step)
+            step -= theta
         else:
-            factor, failure = dpotrf((hessian + np.diag(diagonal)).T, overwrite_a=True)
+            damped = hessian.copy()
+            damped.flat[:: len(damped) + 1] += diagonal
+            factor, failure = dpotrf(damped.T, overwrite_a=True)
             if failure:
                 return self._truncated_step(gradient, thresholds, ridge)
             step = -dpotrs(factor, gradient.T.ravel())[0]
         return step.reshape(self.theta.shape[::-1]).T
+
+    def _update_hessian(self, step: Floats, change: Floats) -> None:
+        """Fit it to the change of the gradient over the last step (BFGS)."""
+        if self._hessian is None:
+            return
+        step, change = step.T.ravel(), change.T.ravel()
+        expected = self._hessian @ step
+        if 0 < 0.1 * (step @ expected) < step @ change:
+            factors = np.stack([change / (step @ change), -expected / (step @ expected)])
+            self._hessian += factors.T @ np.stack([change, expected])
+        else:
+            self._hessian = None
 
     def _build_hessian(self) -> Floats:
         """In the order of ``θ.T.ravel()``."""
         width, n_outputs = self.theta.shape
         hessian = np.zeros((self.theta.size,) * 2)
         diagonal, rank_one = self._design.loss.curvature(self.outputs)
-        for start in range(0, len(diagonal), BLOCK_ROWS):
-            block = slice(start, start + BLOCK_ROWS)
-            values, weights = self._matrix.values[block], self._weights[block]
-            rows = np.full((len(values), width), float(self._design.fit_intercept))
+        dtype, roots = self._matrix.values.dtype, np.sqrt(self._weights)
+        for block in row_blocks(len(diagonal), self.theta.size, max(1 << 17, 256 * self.theta.size)):
+            values = self._matrix.values[block]
+            rows = np.full((len(values), width), self._design.fit_intercept, dtype)
             rows[:, :-1] = values
             for k in range(n_outputs):
-                scaled = rows * np.sqrt(weights * diagonal[block, k, None])
+                scaled = rows * (roots[block] * np.sqrt(diagonal[block, k, None])).astype(dtype)
                 own = slice(k * width, (k + 1) * width)
                 hessian[own, own] += scaled.T @ scaled
             if rank_one is not None:
-                shares = np.sqrt(weights) * rank_one[block]
+                shares = (roots[block] * rank_one[block]).astype(dtype, order="C")
                 scaled = (shares[:, :, None] * rows[:, None]).reshape(len(rows), -1)
                 hessian -= scaled.T @ scaled
+        # It must stay positive definite through its rounding errors.
+        hessian.flat[:: len(hessian) + 1] *= 1 + 100 * np.finfo(dtype).eps
         return hessian
 
     def _truncated_step(self, gradient: Floats, thresholds: Floats, ridge: Floats) -> Floats:

@@ -17,7 +17,7 @@ from hooke.search import stop_if_interrupted
 _ALL_AT_ONCE = 100
 """With no more inputs than this, screening costs more than it saves."""
 _DENSE_WORKING_SET = 1500
-_STRIDE = 0.75
+_STRIDE = 0.65
 """Strengths down to this share of the last are checked against all inputs in one product."""
 
 
@@ -28,7 +28,7 @@ class Point(NamedTuple):
     error: float
 
 
-Solve = Callable[[float], Point]
+Solve = Callable[[Floats], list[Point]]
 
 
 def null_model(design: Design) -> Floats:
@@ -48,11 +48,11 @@ def smooth_path(
     n_rows, n_inputs = design.shape
     if n_inputs < 1.5 * n_rows or n_rows > 1000 or not factors.all():
         solve = _newton(design, design.matrix, factors, 0.0, start, tolerance)
-        return _as_fits(design, [solve(gamma) for gamma in gammas])
+        return _as_fits(design, solve(gammas))
     matrix, combine = row_space(design)
     start = np.vstack([np.zeros((matrix.shape[1], start.shape[1])), design.constant])
     solve = _newton(design, matrix, np.ones(matrix.shape[1]), 0.0, start, tolerance)
-    fits = _as_fits(design, [solve(gamma) for gamma in gammas])
+    fits = _as_fits(design, solve(gammas))
     weights = combine(np.hstack(list(fits.weights))).reshape(n_inputs, len(gammas), -1)
     return fits._replace(weights=weights.swapaxes(0, 1))
 
@@ -67,7 +67,7 @@ def sparse_path(
         solve = _newton(design, design.matrix, factors, share, start, tolerance)
     else:
         return _as_fits(design, _screened(design, factors, share, gammas, start, tolerance))
-    return _as_fits(design, [solve(gamma) for gamma in gammas])
+    return _as_fits(design, solve(gammas))
 
 
 def _newton(
@@ -84,27 +84,30 @@ def _newton(
         theta = newton.solve(gamma * share * factors, gamma * (1 - share) * factors)
         return Point(theta, newton.error)
 
-    return solve
+    return lambda gammas: list(map(solve, gammas))
 
 
 def _lasso(
     design: Design, gram: Floats, cross: Floats, factors: Floats, share: float, start: Floats
 ) -> Solve:
     """Least squares from the normal equations, each output by itself."""
-    theta, sets = start.copy(), dict[int, ActiveSet]()
-    energy = design.energy.sum()
 
-    def solve(gamma: float) -> Point:
-        stop_if_interrupted()
-        thresholds, ridge = gamma * share / 2 * factors, gamma * (1 - share) * factors
-        error = energy
+    def solve(gammas: Floats) -> list[Point]:
+        thetas = np.zeros((len(gammas), *start.shape))
+        thetas[:, -1], thresholds = start[-1], share / 2 * factors
         for k, pull in enumerate(cross.T):
-            if share < 1 or k not in sets:
-                sets[k] = ActiveSet(gram, ridge, theta[:-1, k])
-            theta[:-1, k] = w = sets[k].solve(pull, thresholds)
-            # At the minimum, Gw = c − t·sign(w) − ridge·w on the nonzero weights.
-            error -= w @ (pull + ridge * w) + thresholds @ np.abs(w)
-        return Point(theta.copy(), error)
+            last, active_set = start[:-1, k], None
+            for gamma, weights in zip(gammas.tolist(), thetas[:, :-1, k], strict=True):
+                stop_if_interrupted()
+                if share < 1 or active_set is None:
+                    ridge = gamma * (1 - share) * factors
+                    active_set = ActiveSet(gram, ridge, pull, thresholds, last)
+                active_set.solve(gamma, last := weights)
+        # At the minimum, Gw = c − t·sign(w) − ridge·w on the nonzero weights.
+        w = thetas[:, :-1]
+        penalties = ((1 - share) * w * w + share / 2 * np.abs(w)).sum(axis=2) @ factors
+        errors = design.energy.sum() - np.einsum("gik,ik->g", w, cross) - gammas * penalties
+        return list(map(Point, thetas, errors))
 
     return solve
 
@@ -135,7 +138,7 @@ def _screened(
             working = _working_set(theta, entries, missed | (factors == 0), block[-1])
             matrix, rows = design.matrix.columns(working), np.append(working, -1)
             solve = _restricted(design, matrix, factors[working], share, theta[rows], tolerance)
-            found = [solve(gamma) for gamma in block]
+            found = solve(block)
             checks = entry_strengths(matrix, [point.theta for point in found])
             for gamma, point, entries in zip(block, found, checks, strict=True):
                 theta = np.zeros_like(theta)

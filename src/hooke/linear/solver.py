@@ -21,7 +21,8 @@ from hooke.search import Job, Rows, Scale, Score, Split, class_resolution
 from hooke.tables.scaling import CONSTANT
 
 LARGEST_GRAM = 4000
-_FOLD = {"condition": 1e10, "tolerance": 1e-8}
+_ROUGH_FROM = 100_000
+_FOLD = {"condition": 1e10, "tolerance": 1e-7}
 _FINAL = {"condition": 1e6, "tolerance": 1e-17}
 """A validation error needs fewer digits than the model that the user keeps."""
 
@@ -146,7 +147,10 @@ class LinearSolver:
         if self.share == 0:
             units = np.sqrt(np.where(self.input_factors > 0, self.input_factors, 1))
         use_gram = self.share == 0 or (self.share is not None and len(units) <= 1500)
-        return self.problem.design(split, units, use_gram)
+        design = self.problem.design(split, units, use_gram)
+        is_large = self.problem.inputs.size > _ROUGH_FROM
+        design.is_rough = split is not None and is_large and self.share is not None and not self.is_ridge
+        return design
 
     @lazy
     def whole(self) -> Design:

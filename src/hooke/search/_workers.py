@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from numbers import Integral
 from typing import Any, Self, TypeVar
 
@@ -84,9 +84,6 @@ class Workers:
         self._sent: dict[int, tuple[object, object]] = {}
 
     def __enter__(self) -> Self:
-        if type(self._backend) is ThreadingBackend:
-            pool = ThreadPoolExecutor(joblib.effective_n_jobs(self._n_jobs))
-            self._threads = self._stack.enter_context(pool)
         if self._label:
             from rich.console import Console
             from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
@@ -125,6 +122,7 @@ class Workers:
         """For functions that call `map`: one's tasks fill the cores that another leaves idle."""
         if len(items) == 1 or type(self._backend) is not ThreadingBackend:
             return [function(item) for item in items]
+        _ = self._threads  # made now, or the callers would race to make it
         callers = self._stack.enter_context(ThreadPoolExecutor(len(items)))
         with self._one_blas_thread():
             self._is_shared = True
@@ -149,6 +147,10 @@ class Workers:
             self._n_jobs, prefer=self._prefer, return_as="generator", batch_size=1
         )
         return parallel(joblib.delayed(task)(sent, item) for item in items)
+
+    @cached_property
+    def _threads(self) -> ThreadPoolExecutor:
+        return self._stack.enter_context(ThreadPoolExecutor(joblib.effective_n_jobs(self._n_jobs)))
 
     def _send_once(self, shared: object) -> object:
         """On Dask, a handle to a copy on every worker; joblib would resend it with each round."""
