@@ -124,6 +124,11 @@ def test_parquet_and_excel(read):
         read(workbook, sheet="data")
 
 
+@pytest.mark.parametrize("name", ["Noë Vôrâ-Miçmîdü", "Guvi 👨‍💻 ✅", "被播看雌", "13 ℃"])
+def test_valid_utf8_is_never_taken_for_a_code_page(read, name):
+    assert read("name,price\n" + f"{name},5\nZürich,7\n" * 9).data.inputs["name"][0] == name
+
+
 def test_no_header(read):
     table = read(csv(header=False), "column4")
     assert_allclose(table.data.y, CLEAN["price"])

@@ -18,7 +18,9 @@ class ActiveSet:
     threshold enters. It stops when the optimality conditions hold.
     """
 
-    def __init__(self, gram: Floats, ridge: Floats, cross: Floats, thresholds: Floats, start: Floats) -> None:
+    def __init__(
+        self, gram: Floats, ridge: Floats, cross: Floats, thresholds: Floats, start: Floats
+    ) -> None:
         self._cross, self._thresholds, self._has_free = cross, thresholds, not thresholds.all()
         self._noise = 1e-13 * np.abs(cross).max(initial=0)
         self._gram, self._ridge = gram, ridge + _JITTER * gram.diagonal() + 1e-300

@@ -136,7 +136,9 @@ class Newton:
         hessian = np.zeros((self.theta.size,) * 2)
         diagonal, rank_one = self._design.loss.curvature(self.outputs)
         dtype, roots = self._matrix.values.dtype, np.sqrt(self._weights)
-        for block in row_blocks(len(diagonal), self.theta.size, max(1 << 17, 256 * self.theta.size)):
+        for block in row_blocks(
+            len(diagonal), self.theta.size, max(1 << 17, 256 * self.theta.size)
+        ):
             values = self._matrix.values[block]
             rows = np.full((len(values), width), self._design.fit_intercept, dtype)
             rows[:, :-1] = values

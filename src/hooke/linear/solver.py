@@ -149,7 +149,9 @@ class LinearSolver:
         use_gram = self.share == 0 or (self.share is not None and len(units) <= 1500)
         design = self.problem.design(split, units, use_gram)
         is_large = self.problem.inputs.size > _ROUGH_FROM
-        design.is_rough = split is not None and is_large and self.share is not None and not self.is_ridge
+        design.is_rough = (
+            split is not None and is_large and self.share is not None and not self.is_ridge
+        )
         return design
 
     @lazy

@@ -3,23 +3,23 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import chain
 from typing import Literal
 
 import numpy as np
 
 from hooke._common import Floats, lazy
-from hooke.network import runs, training
+from hooke.network import runs, selection, training
 from hooke.network.effort import Effort
 from hooke.network.folds import Fold, NetworkProblem
 from hooke.network.forward import Network
 from hooke.network.prior import NetworkPrior
 from hooke.network.runs import Run
 from hooke.network.springs import Spring, shared_inputs
+from hooke.network.training import State
 from hooke.penalties import L2, GaussianPrior, InputSparsity, Penalty
 from hooke.search import Job, Scale, Score, Workers, class_resolution, score_rows
 
-_REWEIGHT_AT = (0.25, 0.5)
 _FIRST_ROWS = 250
 """No strength is dropped on the word of fewer validation rows."""
 _GPU_REPAYS = 3e11
@@ -187,31 +187,29 @@ class NetworkSolver:
             done += trained[: len(group)]
         return done
 
-    def _phases(self, steps: int) -> list[Floats]:
-        plan = runs.schedule(steps, self.effort.rate)
-        is_adaptive = isinstance(self.penalty, InputSparsity) and self.first_pass is None
-        cuts = _REWEIGHT_AT if is_adaptive else ()
-        return [plan[a:b] for a, b in pairwise([0, *(int(cut * steps) for cut in cuts), steps])]
+    @property
+    def _is_adaptive(self) -> bool:
+        return isinstance(self.penalty, InputSparsity) and self.first_pass is None
 
-    def _reweighted(self, run: Run, start: Run, vectors: Sequence[Floats]) -> Run:
-        """Weight each input's penalty by the inverse of its norm in these networks so far."""
-        sources = self.problem.sources
-        firsts = (self.program.network(vector).coefs_[0] for vector in vectors)
-        squares = sum((first.astype(float) ** 2).sum(axis=1) for first in firsts)
-        norms = np.sqrt(np.bincount(sources, np.nan_to_num(squares)))[sources, None] + 1e-30
-        factor = start.springs[0].factor * np.minimum(norms.max() / norms, 1e6)
-        first = start.springs[0]._replace(factor=factor.astype(np.float32))
-        return replace(run, springs=[first, *run.springs[1:]])
+    def _phases(self, steps: int) -> list[Floats]:
+        cuts = [int(share * steps) for share in selection.REWEIGHT_AT] if self._is_adaptive else []
+        return np.split(runs.schedule(steps, self.effort.rate), cuts)
+
+    def _in_phase(self, start: Run, own: State, everyone: Sequence[State], phase: int) -> Run:
+        """A run that goes on from its `own` state, its inputs weighted by `everyone`'s so far."""
+        springs = list(start.springs)
+        if self._is_adaptive:
+            firsts = [self.program.network(state.parameters).coefs_[0] for state in everyone]
+            factor = springs[0].factor * selection.factors(firsts, self.problem.sources, phase)
+            springs[0] = springs[0]._replace(factor=factor.astype(np.float32))
+        return replace(start, springs=springs, state=own)
 
     def scores(self, jobs: Sequence[Job]) -> list[Score]:
         started = current = [self.begin(job.split, 0, job.gamma) for job in jobs]
-        for k, plan in enumerate(self._phases(self.effort.search_steps)):
-            if k:
-                pairs = zip(current, started, strict=True)
-                current = [
-                    self._reweighted(run, start, [run.state.parameters]) for run, start in pairs
-                ]
-            current = self.train(current, plan)
+        for phase, plan in enumerate(self._phases(self.effort.search_steps)):
+            pairs = zip(started, current, strict=True)
+            ready = [self._in_phase(start, run.state, [run.state], phase) for start, run in pairs]
+            current = self.train(ready, plan)
         scores = []
         for job, run in zip(jobs, current, strict=True):
             network = self._finish(run)
@@ -228,13 +226,10 @@ class NetworkSolver:
         """The final networks on all rows, and γ, which under a budget is the mean multiplier."""
         members = range(self.effort.ensemble)
         groups = [list(members)] if self._stack_size > 1 else [[member] for member in members]
-        states: list[training.State] | None = None
-        phases = self._phases(self.effort.steps)
-        for k, plan in enumerate(phases):
-            tasks = [(group, gamma, budget, states, plan, k == len(phases) - 1) for group in groups]
-            outcomes = [
-                o for part in workers.map(NetworkSolver._continue, self, tasks) for o in part
-            ]
+        states: list[State] = []
+        for phase in range(len(self._phases(self.effort.steps))):
+            tasks = [(group, gamma, budget, states, phase) for group in groups]
+            outcomes = list(chain(*workers.map(NetworkSolver._continue, self, tasks)))
             states = [state for state, _ in outcomes]
         networks = [network for _, network in outcomes if network]
         if not all(np.isfinite(w).all() for network in networks for w in network.coefs_):
@@ -248,17 +243,19 @@ class NetworkSolver:
         return networks, gamma
 
     def _continue(
-        self, task: tuple[list[int], float, float | None, list[training.State] | None, Floats, bool]
-    ) -> list[tuple[training.State, Network | None]]:
-        """One phase for some final networks. All share their input weights, and so their inputs."""
-        members, gamma, budget, states, plan, is_last = task
-        current = [self.begin(None, member, gamma, budget) for member in members]
-        if states:
-            everyone = [state.parameters for state in states]
-            current = [
-                self._reweighted(replace(run, state=states[member]), run, everyone)
-                for member, run in zip(members, current, strict=True)
-            ]
+        self, task: tuple[list[int], float, float | None, list[State], int]
+    ) -> list[tuple[State, Network | None]]:
+        """One phase for some final networks. They share their inputs' factors, so keep the same."""
+        members, gamma, budget, states, phase = task
+        ready = []
+        for member in members:
+            start = self.begin(None, member, gamma, budget)
+            ready.append(
+                self._in_phase(start, states[member] if states else start.state, states, phase)
+            )
+        plans = self._phases(self.effort.steps)
+        is_last = phase == len(plans) - 1
         return [
-            (run.state, self._finish(run) if is_last else None) for run in self.train(current, plan)
+            (run.state, self._finish(run) if is_last else None)
+            for run in self.train(ready, plans[phase])
         ]

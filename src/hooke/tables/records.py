@@ -64,7 +64,7 @@ class TextFile:
         with self._text() as text:
             head = text.read(1 << 20).lstrip("\ufeff")
         if "\0" in head:
-            raise ValueError(f"{path.name} is not text, a Parquet file or a spreadsheet.")
+            raise ValueError(f"{path.name} holds NUL bytes: it is not text, Parquet or a workbook.")
         lines = head.split("\n")
         declared = re.fullmatch(r'"?sep=(.)"?', lines[0])
         self.separator = separator or (declared[1] if declared else _detect_separator(lines))
@@ -88,7 +88,8 @@ class TextFile:
                         f"{MAX_PACKING} times its size."
                     )
                 if not sample or (sample.isascii() and not block.isascii()):
-                    sample = block[:-1] if len(block) % 2 and block.endswith(b"\n") else block
+                    is_cut_short = b"\0" in block and len(block) % 2  # in a UTF-16 line end
+                    sample = block[:-1] if is_cut_short else block
         return sample
 
     def __iter__(self) -> Iterator[Records]:
@@ -136,6 +137,9 @@ class TextFile:
 def _detect_encoding(sample: bytes) -> str:
     from charset_normalizer import from_bytes
 
+    # The detector weighs how natural the text looks, and can prefer a code page to valid UTF-8.
+    if b"\0" not in sample and sample.decode(errors="ignore").encode() == sample:
+        return "utf_8"
     match = from_bytes(sample, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
     if match is None:
         raise ValueError("The file is not text in a usual encoding; name it with --encoding.")
