@@ -180,7 +180,7 @@ def search(data):
         for seed in range(3):
             rows, test = digits(seed)
             runs = [
-                timed(partial(method, make, rows, 60, seed))
+                timed(partial(method, make, rows, 40, seed))
                 for method in (by_loop, by_optuna, by_hooke)
             ]
             results.append([(seconds, error(module, test)) for seconds, module in runs])

@@ -164,6 +164,25 @@ def test_an_interrupted_search_resumes(tmp_path):
     assert search(None, checkpoint=tmp_path, epochs=5)[1] > 0.5 * n_calls
 
 
+def test_hopeless_runs_end_early_and_slow_starters_do_not():
+    inputs, targets = classes(128)
+    targets[::4] = 1 - targets[::4]
+    calls = []
+
+    def loss(outputs, labels):
+        calls.append(outputs.requires_grad)
+        return cross_entropy(outputs, labels)
+
+    common = {"loss": loss, "epochs": 60, "cv": [(range(64), range(64, 128))]}
+    raced = tune(mlp, (inputs, targets), **common)
+    n_steps = sum(calls)
+    calls.clear()
+    whole = tune(mlp, (inputs, targets), strengths=raced.search.gammas, **common)
+    assert raced.weight_decay == whole.weight_decay > 0
+    assert raced.search.error == whole.search.error
+    assert n_steps < 0.9 * sum(calls)
+
+
 def test_workers_give_the_same_answer():
     alone, together = (
         tune(lambda: nn.Sequential(nn.Dropout(0.2), nn.Linear(6, 3)), classes(), n_jobs=n)

@@ -102,8 +102,9 @@ class Spread(NamedTuple):
 @lru_cache(maxsize=512)
 def bias_and_variance(gamma: float, noise: float = 0.3) -> Spread:
     """Degree-9 fits to 100 samples of ten points."""
-    targets = np.column_stack([sample(10, noise, seed).t for seed in range(100)])
-    model = _ridge(_powers(sample().x), targets, gamma)
+    x = sample().x
+    targets = truth(x)[:, None] + noise * np.random.default_rng(0).normal(size=(len(x), 100))
+    model = _ridge(_powers(x), targets, gamma)
     curves = model.predict(_powers(GRID))
     mean = curves.mean(axis=1)
     bias, variance = np.mean((mean - truth(GRID)) ** 2), curves.var(axis=1).mean()

@@ -28,6 +28,7 @@ class Page:
     def __init__(self) -> None:
         self._chapter = next(iter(PANELS))
         self._values: dict[str, dict[str, Any]] = defaultdict(dict)
+        self._sheets: dict[str, plots.Sheet] = {}
 
     def framed(self, element: Any) -> Any:
         return mo.vstack([element]).style(_FRAME)
@@ -68,7 +69,9 @@ class Page:
         self._chapter, self._values[chapter] = chapter, values
         text = texts(language)[chapter]
         draws, numbers = PANELS[chapter].show(texts(language)["words"], **values)
-        picture = image_address(plots.svg(*draws, width=11.4 / len(draws), height=3.7))
+        if chapter not in self._sheets:
+            self._sheets[chapter] = plots.Sheet(len(draws), 11.4 / len(draws), 3.7)
+        picture = image_address(self._sheets[chapter].svg(*draws))
         return self.framed(
             mo.Html(
                 f"<img src='{picture}' alt='{escape(text['title'])}' style='width:100%'>"

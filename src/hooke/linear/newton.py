@@ -33,6 +33,8 @@ class Newton:
         self._is_dense = start.size <= _DENSE_PARAMETERS and flops <= _DENSE_FLOPS / 20**is_sparse
         if self._is_dense:
             self._matrix = Standardized(matrix.dense())
+        else:
+            self._tolerance *= 30  # the last step, which is kept, gains more than that
         self._is_cheap = flops <= _CHEAP_FLOPS
         self._hessian: Floats | None = None
         self._accept(start, self._apply(start) + design.offsets)
@@ -112,10 +114,10 @@ class Newton:
         else:
             damped = hessian.copy()
             damped.flat[:: len(damped) + 1] += diagonal
-            factor, failure = dpotrf(damped.T, overwrite_a=True)
+            factor, failure = dpotrf(damped.T, lower=True, clean=False, overwrite_a=True)
             if failure:
                 return self._truncated_step(gradient, thresholds, ridge)
-            step = -dpotrs(factor, gradient.T.ravel())[0]
+            step = -dpotrs(factor, gradient.T.ravel(), lower=True)[0]
         return step.reshape(self.theta.shape[::-1]).T
 
     def _update_hessian(self, step: Floats, change: Floats) -> None:

@@ -14,10 +14,12 @@ from hooke.plots._strength import (
     weight_paths,
     zeros,
 )
-from hooke.plots._style import PALETTE, svg
+from hooke.plots._sheet import Sheet, svg
+from hooke.plots._style import PALETTE
 
 __all__ = [
     "PALETTE",
+    "Sheet",
     "bars",
     "confusion_matrix",
     "curves",

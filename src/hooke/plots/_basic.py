@@ -87,7 +87,7 @@ def bars(
         logarithmic(ax.yaxis)
     ax.bar(range(len(names)), values, color=BLUE, width=0.7)
     ax.set_xticks(range(len(names)), [literal(name) for name in names])
-    ax.set_ylim(ylim)
+    ax.set(xlim=(-0.6, len(names) - 0.4), ylim=ylim)
     return ax
 
 

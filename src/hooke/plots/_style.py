@@ -1,15 +1,12 @@
 """The look that all plots share."""
 
-import io
 import re
-import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from hooke._common import Floats
@@ -43,7 +40,8 @@ def literal(text: object, longest: int = 24) -> str:
 
 def logarithmic(axis: Axis) -> None:
     """With plain labels: typesetting powers as mathematics is most of the time a plot takes."""
-    getattr(axis.axes, f"set_{axis.axis_name}scale")("log")  # type: ignore[attr-defined]
+    if axis.get_scale() != "log":
+        getattr(axis.axes, f"set_{axis.axis_name}scale")("log")  # type: ignore[attr-defined]
     axis.set_major_locator(LogLocator(numticks=7))
     axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(lambda value, _: power_of_ten(value))
@@ -77,20 +75,3 @@ def legend(ax: Axes, handles: Iterable[Any], **options: Any) -> None:
     handles = list(handles)
     labels = [handle.get_label() for handle in handles]
     ax.legend(handles, labels, fontsize="small", framealpha=0.85, edgecolor="none", **options)
-
-
-def svg(*draws: Callable[[Axes], object], width: float = 5.2, height: float = 3.5) -> str:
-    """Plots side by side, each `width` inches, as SVG text. No pyplot window is involved."""
-    figure = Figure(figsize=(width * len(draws), height))
-    for k, draw in enumerate(draws):
-        # Fixed margins: a layout engine draws everything twice, and shifts the axes about.
-        ax = figure.add_subplot(1, len(draws), k + 1)
-        draw(ax)
-        labels = ax.yaxis.get_major_formatter().format_ticks(list(ax.get_yticks()))
-        left = np.clip(0.3 + 0.082 * max(map(len, labels), default=0), 0.8, width / 2) / width
-        ax.set_position(((k + left) / len(draws), 0.15, (0.96 - left) / len(draws), 0.8))
-    text = io.StringIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(text, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Type"]))
-    return text.getvalue()

@@ -1,5 +1,6 @@
 """The search: which strengths to try next, on which splits."""
 
+import math
 import warnings
 from collections import defaultdict
 from collections.abc import Sequence
@@ -61,17 +62,24 @@ def _explore(solver: Solver, table: Table, rule: str, workers: Workers) -> Searc
     steps: set[int] = set()
     new = [k for k in scale.start if scale.allows(k)]
     first_splits = range(solver.n_splits)[: scale.first_splits]
-    jobs = [Job(split, 0.0) for split in first_splits if scale.with_zero]
+    extra, jobs = [0.0] * scale.with_zero, list[Job]()
     while True:
         steps.update(new)
-        jobs += [Job(split, scale.gamma(k)) for split in first_splits for k in new]
+        gammas = [scale.gamma(k) for k in new]
+        # In a race, no penalty waits for the second round, when there is a bar to hold it to.
+        if table or scale.first_splits is None:
+            gammas, extra = gammas + extra, []
+        for split in first_splits:
+            known = [scores[split].validation for scores in table.values() if len(scores) > split]
+            bar = min(filter(math.isfinite, known), default=np.inf)
+            jobs += [Job(split, gamma, bar) for gamma in gammas]
         _run(solver, jobs, table, workers)
         result = summarise(table, rule)
         new = _next_steps(scale, sorted(steps), result)
         unfinished = [g for g in _contenders(table, result) if len(table[g]) < solver.n_splits]
         # Find the valley on the first split before spending the others on it.
-        jobs = [] if new else [Job(len(table[gamma]), gamma) for gamma in unfinished]
-        if not new and not jobs:
+        jobs = [] if new or extra else [Job(len(table[gamma]), gamma) for gamma in unfinished]
+        if not (new or extra or jobs):
             return result
 
 
@@ -88,7 +96,7 @@ def _next_steps(scale: Scale, steps: list[int], result: SearchResult) -> list[in
             continue
         decade_in = np.abs(np.array(steps) - (steps[end] - direction * scale.per_decade)).argmin()
         is_flat = errors[decade_in] - errors[end] <= FLAT * abs(errors[end])
-        if direction < 0 and scale.with_zero:
+        if direction < 0 and result.gammas[0] == 0:
             is_flat |= result.validation_error[0] <= errors[end]
         if direction < 0 and scale.resolution:
             is_flat |= bool(between) or errors[1] - errors[0] < scale.resolution

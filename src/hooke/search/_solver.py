@@ -15,6 +15,8 @@ class Job(NamedTuple):
 
     split: int
     gamma: float
+    bar: float = np.inf
+    """The best error on this split so far. A run that cannot reach it may end early."""
 
 
 class Score(NamedTuple):

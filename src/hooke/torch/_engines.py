@@ -38,6 +38,7 @@ def train(
     index: Indices,
     strengths: Sequence[float],
     most_steps: int | None = None,
+    is_hopeless: Callable[[nn.Module, float], bool] | None = None,
 ) -> Iterator[tuple[nn.Module, float]]:
     """For each strength, the module and its last epoch's loss. Use it before taking the next."""
     for together in [strengths] if engine.is_stacked else [[strength] for strength in strengths]:
@@ -46,21 +47,26 @@ def train(
             build = _stacked if engine.is_stacked else _single
             optimizer, update, load = build(recipe, module, together, engine.is_graph)
             update = _Replayed(update, optimizer) if engine.is_graph else update
-            losses = _run_epochs(recipe, source, index, optimizer, update, most_steps)
+            for losses in _epochs(recipe, source, index, optimizer, update, most_steps):
+                if not np.isfinite(losses).any() or (
+                    is_hopeless and is_hopeless(module, losses[0])
+                ):
+                    break
             optimizer.zero_grad()
         for member, loss in enumerate(losses):
             load(member)
             yield module.eval(), loss
 
 
-def _run_epochs(
+def _epochs(
     recipe: Recipe,
     source: Source,
     index: Indices,
     optimizer: optim.Optimizer,
     update: Update,
     most_steps: int | None,
-) -> list[float]:
+) -> Iterator[list[float]]:
+    """Train, and after each epoch give each member's mean loss."""
     size = recipe.batch_size
     n_steps = recipe.epochs * max(-(-(len(index) - (size > 1)) // size), 1)
     scheduler = recipe.make_scheduler and recipe.make_scheduler(optimizer, n_steps)
@@ -77,10 +83,8 @@ def _run_epochs(
         if scheduler:
             scheduler.step()
         if count % per_epoch == 0 or count == most_steps:
-            means, losses = torch.stack(losses).float().mean(dim=0).reshape(-1), []
-            if not means.isfinite().any():
-                break
-    return means.tolist()
+            yield torch.stack(losses).float().mean(dim=0).reshape(-1).tolist()
+            losses = []
 
 
 def _single(

@@ -1,7 +1,7 @@
 """A user's module for the search."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 from typing import Any, Literal
@@ -18,6 +18,7 @@ from hooke.torch._engines import Engine, train
 from hooke.torch._recipe import Recipe, seeded
 
 STACK = 13
+_CHECKS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,7 @@ class ModuleSolver:
 
     def scale(self) -> Scale:
         # In a stack more strengths are nearly free. Alone, each costs a whole run.
-        start = range(4 - STACK + 2, 5) if self.engine.is_stacked else range(-2, 3, 2)
+        start = range(4 - STACK + 2, 5) if self.engine.is_stacked else range(0, 3, 2)
         lowest, highest = self.origin * 1e-6, self.origin * 1e6
         return Scale(
             self.origin,
@@ -64,7 +65,10 @@ class ModuleSolver:
             for some in (left[k : k + STACK] for k in range(0, len(left), STACK)):
                 # Both γ = N·strength and AdamW's timescale in epochs then stay the same.
                 strengths = [job.gamma * len(self.source) / len(index) for job in some]
-                trained = train(self.recipe, self.engine, self.source, index, strengths)
+                watch = _Watch(self, validation, some[0].bar) if self.batching == "job" else None
+                trained = train(
+                    self.recipe, self.engine, self.source, index, strengths, None, watch
+                )
                 for job, (module, loss) in zip(some, trained, strict=True):
                     found[job] = self.score(module, validation, loss)
                     if self.records:
@@ -99,3 +103,30 @@ class ModuleSolver:
     def _recall(self, job: Job) -> Score | None:
         is_known = self.records and self._record(job).exists()
         return Score(*storage.read(self._record(job), {})) if is_known else None
+
+
+@dataclass
+class _Watch:
+    """Says when a run cannot win. Being behind is not enough: strong decay often starts behind."""
+
+    solver: ModuleSolver
+    rows: Indices
+    bar: float
+    train: list[float] = field(default_factory=list)
+    checks: list[tuple[float, float]] = field(default_factory=list)
+
+    def __call__(self, module: nn.Module, train_loss: float) -> bool:
+        self.train.append(train_loss)
+        if self.bar == np.inf or len(self.train) % -(-self.solver.recipe.epochs // _CHECKS):
+            return False
+        modes = {part: part.training for part in module.modules()}
+        error = self.solver.score(module.eval(), self.rows, train_loss).validation
+        for part, mode in modes.items():
+            part.training = mode
+        self.checks.append((error, train_loss))
+        if len(self.checks) < 4 or error < self.bar + 0.05 * abs(self.bar):
+            return False
+        errors, losses = np.diff(self.checks[-4:], axis=0).T
+        is_overfitting = (errors > 0).all() and (losses < 0).all()
+        is_pinned = train_loss > 0.9 * self.train[0] and abs(losses).sum() < 0.02 * train_loss
+        return bool(is_overfitting or (is_pinned and error > self.bar + 0.5 * abs(self.bar)))

@@ -27,7 +27,7 @@ from hooke.torch._springs import lay_out
 from hooke.torch._steps import is_decoupled
 
 _TRIAL_STEPS = 6
-_WORKERS_REPAY = 4.0
+_WORKERS_REPAY = 20.0
 """Seconds of training below which starting worker processes costs more than it saves."""
 
 
@@ -82,7 +82,6 @@ def tune(
 ) -> Tuned:
     """Search the optimiser's ``weight_decay``, or with `penalty` its strength, then refit.
 
-    Strengths are compared only after whole runs, because weak decay looks better early on.
     docs/pytorch.md describes every argument.
 
     Parameters
@@ -174,8 +173,8 @@ def _starting_strength(recipe: Recipe, n_rows: int) -> float:
     if "weight_decay" not in optimizer.defaults:
         raise ValueError(f"{type(optimizer).__name__} has no weight_decay to tune.")
     if not recipe.penalty and is_decoupled(optimizer, optimizer.defaults):
-        # The decay at which the weights forget their start over about one run.
-        guess = recipe.batch_size / (n_rows * recipe.epochs * float(optimizer.defaults["lr"]))
+        # The decay at which the weights forget their start a few times in a run.
+        guess = 3 * recipe.batch_size / (n_rows * recipe.epochs * float(optimizer.defaults["lr"]))
     else:
         guess = 5 / n_rows
     return float(10 ** round(math.log10(guess)))
