@@ -12,7 +12,7 @@ from hooke.estimators.linear import LinearRegressor
 from hooke.penalties import L2
 from hooke.search import SearchResult
 
-GRID = np.linspace(-1, 1, 161)
+GRID = np.linspace(-1, 1, 121)
 """Where curves are evaluated."""
 GAMMAS = np.logspace(-8, 2, 21)
 

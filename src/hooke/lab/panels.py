@@ -83,20 +83,21 @@ def polynomial(
 
 @_panel(gamma=(_decades(-8, 2), 1e-5), noise=_NOISE)
 def variance(words: Words, gamma: float, noise: float) -> View:
+    gammas = GAMMAS[::2]
     spread = experiments.bias_and_variance(gamma, noise)
     bias, scatter, used = np.transpose(
-        [experiments.bias_and_variance(g, noise)[2:] for g in GAMMAS]
+        [experiments.bias_and_variance(g, noise)[2:] for g in gammas]
     )
     lines = {"mean_fit": spread.mean_curve, "truth": experiments.truth(GRID)}
     parts = {"total": bias + scatter, "squared_bias": bias, "variance": scatter}
     counts = {"effective": used, "nominal": np.full_like(used, 9)}
     draws = [
-        _fits(words, lines, faint=spread.curves[:, :20]),
+        _fits(words, lines, faint=spread.curves[:, :12]),
         _by_strength(
-            words, GAMMAS, parts, "error", ylim=(0, 0.55), mark=gamma, corner="upper center"
+            words, gammas, parts, "error", ylim=(0, 0.55), mark=gamma, corner="upper center"
         ),
         _by_strength(
-            words, GAMMAS, counts, "parameters", ylim=(0, 10), mark=gamma, corner="lower left"
+            words, gammas, counts, "parameters", ylim=(0, 10), mark=gamma, corner="lower left"
         ),
     ]
     return draws, spread._asdict()

@@ -43,14 +43,12 @@ def plan_effort(
     final = (3 if is_small else 2) * search
     if not hidden:
         # The answer is known exactly, so the batches' noise must not show in it.
-        batch, final = (
-            batch_size or (64 if n_rows <= 64 else 256 if n_rows <= 256 else 1024),
-            3 * final,
-        )
+        batch = batch_size or (64 if n_rows <= 64 else 256 if n_rows <= 256 else 1024)
+        final *= 3
     elif len(hidden) == 1:
         # One layer's steps are cheap, and it needs more of them for the same bends.
         search, final = 3 * search, 4 * final
     # Adam moves every weight into a unit by about the rate, so wide layers need a lower one.
-    rate = 0.04 * min(1.0, 64 / max(hidden[:-1] or (64,)))
+    rate = 0.04 * 64 / max(64, *hidden[:-1], sum(hidden[-1:]) / 4)
     members = ensemble or (1 if not hidden else 8 if is_small else 6)
     return Effort(hidden, batch, steps or final, steps or search, members, rate)

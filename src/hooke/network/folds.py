@@ -91,11 +91,7 @@ class NetworkProblem:
         """Rows in every fold, rounded up so that all folds, and like tables, share a program."""
         n_rows = self.rows.n_distinct + 1
         if n_rows * self.rows.inputs.shape[1] < 1 << 20:
-            return (
-                max(4096, 1 << n_rows.bit_length())
-                if self.rows.inputs.shape[1] < 256
-                else 1 << n_rows.bit_length()
-            )
+            return max(1 << n_rows.bit_length(), 4096 if self.rows.inputs.shape[1] < 256 else 0)
         grain = 1 << max(n_rows.bit_length() - 4, 0)
         return -(-n_rows // grain) * grain
 

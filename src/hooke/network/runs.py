@@ -88,11 +88,8 @@ def train(
     data = _place(folds, batch_size, shared, on_gpu)
     n_weights, n_pieces = len(runs[0].state.parameters), len(program.penalties(shared))
     springs = [_by_piece(program, run, n_pieces) for run in runs]
-    length = int(
-        np.clip(
-            _FLOPS_PER_CALL / (n_weights * (6 * batch_size + 200)), 1, (1 << 18) // batch_size + 1
-        )
-    )
+    affordable = _FLOPS_PER_CALL / (n_weights * (6 * batch_size + 200))
+    length = int(np.clip(affordable, 1, (1 << 18) // batch_size + 1))
     states = [run.state for run in runs]
     for start in range(0, len(plan), length):
         stop_if_interrupted()

@@ -75,7 +75,7 @@ class Recipe:
         if (
             is_values
             and isinstance(outputs, Tensor)
-            and outputs.squeeze(-1).shape == targets.squeeze(-1).shape
+            and outputs.squeeze().shape == targets.squeeze().shape
         ):
             # A column against a vector would broadcast to a square, and train on nonsense.
             targets = targets.reshape(outputs.shape)
