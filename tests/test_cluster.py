@@ -35,7 +35,7 @@ def tasks_done(client):
 
 
 def test_data_is_sent_once_and_the_answer_is_the_same(client, random):
-    X = random.normal(size=(20_000, 20))
+    X = random.normal(size=(20_000, 60))
     model = hooke.MLPRegressor((4,), penalty="auto", max_steps=100)
     alone = model.fit(X, X[:, 0]).predict(X)
 
@@ -45,10 +45,11 @@ def test_data_is_sent_once_and_the_answer_is_the_same(client, random):
     psutil = pytest.importorskip("psutil")
     before = bytes_received()
     with joblib.parallel_config(backend="dask"):
-        assert_array_equal(model.fit(X, X[:, 0]).predict(X), alone)
-    assert min(tasks_done(client).values()) > 3
-    # To the scheduler and on to two workers, with room for the row errors that come back.
-    assert bytes_received() - before < 5.5 * X.nbytes
+        model.fit(X, X[:, 0])
+        # To the scheduler and on to two workers, with room for the row errors that come back.
+        assert bytes_received() - before < 5.5 * X.nbytes
+        assert min(tasks_done(client).values()) > 3
+        assert_array_equal(model.predict(X), alone)
 
 
 def test_the_command_line_uses_a_scheduler(client, hooke_command):

@@ -114,7 +114,8 @@ def test_strong_decay_leaves_no_subnormal_floats(regression):
 @pytest.mark.parametrize("penalty", ["l2", "l1", "inputs"])
 def test_stacked_networks_agree_with_single_ones(regression, monkeypatch, penalty):
     X, y = regression
-    model = MLPRegressor(activation="tanh", penalty=penalty, gamma=[0.1, 5.0, 300.0], cv=2, **QUICK)
+    grid = [0.0, 0.1, 5.0, 300.0]
+    model = MLPRegressor(activation="tanh", penalty=penalty, gamma=grid, cv=2, **QUICK)
     alone = model.fit(X, y).search_, model.predict(X)
     monkeypatch.setattr(solver, "stacking_memory", lambda device, work: 1 << 25)
     cpus = jax.devices("cpu")

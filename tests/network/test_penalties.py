@@ -96,10 +96,11 @@ def test_a_categorys_indicators_stay_or_go_together(random):
 
 
 def test_auto_takes_l2_on_a_tie_and_shares_the_folds(random):
-    X = random.normal(size=(200, 3))
-    model = MLPRegressor(penalty="auto", **SMALL).fit(X, X.sum(axis=1) + random.normal(size=200))
+    X, noise = random.normal(size=(200, 3)), random.normal(size=200)
+    model = MLPRegressor(penalty="auto", **SMALL).fit(X, noise, random.uniform(1, 2, 200))
     assert model.penalty_ == "l2"
     assert list(model.searches_) == ["l2", "l1", "inputs"]
+    assert len({tuple(search.split_weights) for search in model.searches_.values()}) == 1
 
 
 def test_layer_factors_move_the_weight_between_tanh_layers(regression):

@@ -28,7 +28,7 @@ OPTIMIZERS = {
     "adamw": partial(optim.AdamW, lr=0.05, weight_decay=0),
     "rmsprop": partial(optim.RMSprop, lr=0.05),
     "rmsprop with momentum": partial(optim.RMSprop, lr=0.01, momentum=0.8),
-    "centred rmsprop": partial(optim.RMSprop, lr=0.01, eps=0.05, centered=True),
+    "centred rmsprop": partial(optim.RMSprop, lr=0.02, eps=0.05, centered=True),
 }
 _random = np.random.default_rng(0)
 X = _random.normal(size=(100, 8))

@@ -121,8 +121,8 @@ class LinearSolver:
     penalty: Penalty
     input_factors: Floats
     sources: Indices
-    _starts: dict[int | None, tuple[float, Floats]] = field(default_factory=dict)
-    _spectrum: tuple[float, Spectrum] | None = None
+    _starts: dict[int | None, tuple[float, Floats]] = field(default_factory=dict, init=False)
+    _spectrum: tuple[float, Spectrum] | None = field(default=None, init=False)
 
     @property
     def share(self) -> float | None:

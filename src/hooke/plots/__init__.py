@@ -7,6 +7,7 @@ from hooke.plots._model import (
     predicted_against_actual,
     weights_by_layer,
 )
+from hooke.plots._sheet import Sheet, svg
 from hooke.plots._strength import (
     early_stopping,
     effective_parameters,
@@ -14,7 +15,6 @@ from hooke.plots._strength import (
     weight_paths,
     zeros,
 )
-from hooke.plots._sheet import Sheet, svg
 from hooke.plots._style import PALETTE
 
 __all__ = [

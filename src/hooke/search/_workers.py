@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from numbers import Integral
 from typing import Any, Self, TypeVar
@@ -46,6 +46,10 @@ def _run(
         return function(shared, item)
     finally:
         _task.signal = None
+
+
+def _with_problem(task: Callable[..., Result], solver: Any, problem: object, item: object) -> Result:
+    return task(replace(solver, problem=problem), item)
 
 
 def _awaited(future: Future[Result]) -> Result:
@@ -142,6 +146,9 @@ class Workers:
         if type(self._backend) is ThreadingBackend:
             # joblib polls its threads every 10 ms, which is longer than many a task.
             return map(_awaited, [self._threads.submit(task, shared, item) for item in items])
+        if self._client and (problem := getattr(shared, "problem", None)):
+            # Solvers that are compared share their problem, which holds the data.
+            task, shared = partial(_with_problem, task, replace(shared, problem=None)), problem
         sent = self._send_once(shared)
         parallel = joblib.Parallel(
             self._n_jobs, prefer=self._prefer, return_as="generator", batch_size=1

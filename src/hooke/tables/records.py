@@ -184,7 +184,8 @@ def read_sheet(path: Path, sheet: str | None) -> tuple[Records, list[str]]:
                 raise ValueError(f"There is no sheet {sheet!r}. The sheets are {names}.")
             sheet = names[int(sheet) - 1]
         for name in [sheet] if sheet else names:
-            if rows := book.get_sheet_by_name(name).to_python(skip_empty_area=False):
+            cells = book.get_sheet_by_name(name, load_merged_cells=False)
+            if rows := cells.to_python(skip_empty_area=False):
                 break
         else:
             raise ValueError(f"{path.name} is empty.")
