@@ -12,6 +12,7 @@ from hooke.network.folds import Fold
 from hooke.network.forward import Network
 from hooke.network.springs import Spring, layer_penalties, total_value
 from hooke.network.training import Data, Member, Program, State
+from hooke.penalties import l1_share
 from hooke.search import stop_if_interrupted
 
 _BETAS = 0.94, 0.98
@@ -99,8 +100,10 @@ def train(
             batches = run.fold.deal((length, batch_size), count, (*run.seed, start, len(plan)))
             if len(folds) > 1:
                 batches = batches + np.int32(folds.index(run.fold) * len(run.fold.inputs))
-            budget = None if run.budget is None else np.float32(run.budget)
-            members.append(Member(own, batches, budget))
+            numbers = run.budget, l1_share(program.penalty)
+            members.append(
+                Member(own, batches, *(n if n is None else np.float32(n) for n in numbers))
+            )
         padded = np.zeros((length, plan.shape[1]), np.float32)
         padded[:count] = plan[start : start + count]
         states = training.advance(program, states, members, data, padded, count)

@@ -30,9 +30,8 @@ class Spring(NamedTuple):
         if self.unit is None:
             moved = penalty.prox(self.stretch(weights), step * self.factor)
         else:
-            moved = (
-                penalty.prox(self.stretch(weights), step * self.factor * self.unit**2) / self.unit
-            )
+            reach = (step * self.factor * self.unit**2).clip(max=1e37)  # finite in float32
+            moved = penalty.prox(self.stretch(weights), reach) / self.unit
         return moved if self.rest is None else moved + self.rest
 
 

@@ -4,7 +4,7 @@ import math
 import threading
 from collections import OrderedDict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ from hooke._common import Array
 from hooke.network.forward import Network
 from hooke.network.springs import Spring, layer_penalties, total_value
 from hooke.objective import Loss
-from hooke.penalties import L2, Penalty, l1_share
+from hooke.penalties import L2, ElasticNet, Penalty, l1_share
 
 EPSILON = 1e-8
 _KEPT_PROGRAMS = 24
@@ -60,6 +60,8 @@ class Member(NamedTuple):
     batches: Array
     """Row numbers, of shape (steps, batch)."""
     budget: Array | None
+    l1_share: Array | None
+    """Given for the elastic-net family, so that L1 and L2 need one compilation between them."""
 
 
 @dataclass(frozen=True)
@@ -120,7 +122,8 @@ def _step(
     means = state.means + mean_gain * (gradient - state.means)
     squares = state.squares + square_gain * (gradient * gradient - state.squares)
 
-    penalties, steps, moved = program.penalties(data.shared), [], []
+    share, steps, moved = member.l1_share, [], []
+    penalties = program.penalties(data.shared) if share is None else [ElasticNet(share)]
     pieces = (
         program.pieces(vector, len(penalties)) for vector in (state.parameters, means, squares)
     )
@@ -202,6 +205,8 @@ def advance(
 ) -> list[State]:
     """Take `count` steps in one compiled call. Several networks are stacked under `vmap`."""
     is_stacked = len(states) > 1
+    if members[0].l1_share is not None:
+        program = replace(program, penalty=L2())
     pairs = list(zip(states, members, strict=True))
     both = jax.tree.map(lambda *parts: np.stack(parts), *pairs) if is_stacked else pairs[0]
     arguments = (*both, data, schedule, np.int32(count))

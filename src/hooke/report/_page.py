@@ -1,6 +1,7 @@
 """Gathering what the report shows."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from importlib.resources import files
 from typing import Any
 
@@ -19,8 +20,11 @@ _KINDS = {"linear": "linear", "mlp": "network"}
 def render(analysis: Analysis, source: str, command: str) -> str:
     """The page for an analysis of the file `source`, which `command` repeats."""
     model, table = analysis.model, analysis.table
-    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
+    with ThreadPoolExecutor(1) as idle_core:
+        idle_core.submit(lambda: model.effective_parameters_)  # the page finds it ready
+        environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+        template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
+        pictures = _pictures(analysis)
     kept = set(model.feature_names_in_[model.get_support()])
     return template.render(
         analysis=analysis,
@@ -30,7 +34,7 @@ def render(analysis: Analysis, source: str, command: str) -> str:
         source=source,
         command=command,
         version=__version__,
-        pictures=_pictures(analysis),
+        pictures=pictures,
         candidates=_candidates(analysis),
         kept=kept,
         nominal=sum(layer.size for layer in model.standardized_weights()[0]),

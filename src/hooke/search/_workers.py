@@ -48,7 +48,9 @@ def _run(
         _task.signal = None
 
 
-def _with_problem(task: Callable[..., Result], solver: Any, problem: object, item: object) -> Result:
+def _with_problem(
+    task: Callable[..., Result], solver: Any, problem: object, item: object
+) -> Result:
     return task(replace(solver, problem=problem), item)
 
 
