@@ -62,6 +62,18 @@ def test_classes_meet_the_optimality_conditions(shape, form, n_classes, share):
     assert (np.abs(slope[w == 0]) <= 4 * share + 1e-4).all()
 
 
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("penalty", ["l2", "l1", "elasticnet"])
+def test_the_solver_for_large_problems_agrees_with_the_exact_one(monkeypatch, form, penalty):
+    X, y, weights = problem(400, 12, density=0.5)
+    X = form(np.column_stack([X, X[:, 0] + X[:, 1]]))
+    classes = np.searchsorted(np.quantile(y, np.arange(1, 9) / 9), y)
+    model = LinearClassifier(penalty, gamma=0.05)
+    exact = model.fit(X, classes, weights).predict_proba(X)
+    monkeypatch.setattr("hooke.linear.newton._DENSE_PARAMETERS", 0)
+    assert_allclose(model.fit(X, classes, weights).predict_proba(X), exact, atol=1e-6)
+
+
 def test_standardising_uses_the_weighted_spread():
     X, y, weights = problem(50, 4)
     Y = np.column_stack([y, 3 - y**2])

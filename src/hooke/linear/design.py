@@ -35,22 +35,35 @@ class Standardized:
 
     def __matmul__(self, right: Floats) -> Floats:
         if self.offsets is None:
-            # Column by column in memory, which makes sums over the outputs quick.
-            return np.asarray((right.T.astype(self.values.dtype) @ self.values.T).T, float)
+            return self._product(self.values.T, right)
         return self.values @ right - self.offsets @ right
 
     def transposed_times(self, right: Floats) -> Floats:
         if self.offsets is None:
-            return np.asarray((right.T.astype(self.values.dtype) @ self.values).T, float)
+            return self._product(self.values, right)
         return self.values.T @ right - np.outer(self.offsets, right.sum(axis=0))
+
+    @staticmethod
+    def _product(left: Floats, right: Floats) -> Floats:
+        """``leftᵀ right``, column by column in memory, which makes sums over the outputs quick."""
+        product = right.T.astype(left.dtype, copy=False) @ left
+        return product.T.astype(np.result_type(left, right), copy=False)
 
     def squares_times(self, right: Floats) -> Floats:
         """The transposed product with every entry squared."""
         if self.offsets is None:
-            return np.einsum("ij,ij,i->j", self.values, self.values, right)
-        means = self.values.T @ right
-        squares = self.values.power(2).T @ right
-        return np.maximum(squares - 2 * self.offsets * means + self.offsets**2 * right.sum(), 0)
+            blocks = row_blocks(*self.shape, 1 << 17)
+            return sum(self._product(self.values[b] ** 2, right[b]) for b in blocks)  # type: ignore[return-value]
+        sums = self._centred_squares @ right + np.outer(self.offsets**2, right.sum(axis=0))
+        return np.maximum(sums, 0)
+
+    @lazy
+    def _centred_squares(self) -> Any:
+        """``(x − offset)² − offset²``, transposed, which is as sparse as the values."""
+        values = self.values.tocsc()
+        offsets = np.repeat(self.offsets, np.diff(values.indptr))  # type: ignore[arg-type]
+        squares = values.data * (values.data - 2 * offsets)
+        return sparse.csr_array((squares, values.indices, values.indptr), self.shape[::-1])
 
     def columns(self, index: Indices) -> "Standardized":
         if self.offsets is None:

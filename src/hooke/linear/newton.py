@@ -1,14 +1,14 @@
 """Newton's method for the elastic-net family under any loss, along a path of strengths."""
 
 import warnings
-from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotrs
+from scipy.linalg.lapack import dpotrs
 
-from hooke._common import Floats, HookeWarning, lazy
+from hooke._common import Floats, HookeWarning
 from hooke.linear.active_set import ActiveSet
 from hooke.linear.design import Design, Standardized
+from hooke.linear.iterative import Quadratic
 from hooke.search import stop_if_interrupted
 from hooke.tables.scaling import row_blocks
 
@@ -22,7 +22,7 @@ class Newton:
     """Minimises ``½E`` over ``θ``: a row of weights for each input, then the biases.
 
     Small problems solve each quadratic model exactly, with a Hessian that is kept for as long as
-    it converges quickly. Large ones use conjugate gradients within the current orthant.
+    it converges quickly. Large ones solve it roughly, from products with the Hessian.
     """
 
     def __init__(self, design: Design, matrix: Standardized, start: Floats, tolerance: float):
@@ -85,7 +85,9 @@ class Newton:
         return self.theta
 
     def _apply(self, theta: Floats) -> Floats:
-        return self._matrix @ theta[:-1] + theta[-1]
+        outputs = self._matrix @ theta[:-1]
+        outputs += theta[-1]
+        return outputs
 
     def _pull_back(self, residuals: Floats) -> Floats:
         bias = residuals.sum(axis=0) * self._design.fit_intercept
@@ -114,10 +116,12 @@ class Newton:
         else:
             damped = hessian.copy()
             damped.flat[:: len(damped) + 1] += diagonal
-            factor, failure = dpotrf(damped.T, lower=True, clean=False, overwrite_a=True)
-            if failure:
+            try:
+                # NumPy's, because SciPy's threads would spin against those of the products.
+                factor = np.linalg.cholesky(damped.T)
+            except np.linalg.LinAlgError:
                 return self._truncated_step(gradient, thresholds, ridge)
-            step = -dpotrs(factor, gradient.T.ravel(), lower=True)[0]
+            step = -dpotrs(factor.T, gradient.T.ravel())[0]
         return step.reshape(self.theta.shape[::-1]).T
 
     def _update_hessian(self, step: Floats, change: Floats) -> None:
@@ -157,58 +161,21 @@ class Newton:
         return hessian
 
     def _truncated_step(self, gradient: Floats, thresholds: Floats, ridge: Floats) -> Floats:
-        theta = self.theta
-        signs = np.where(theta != 0, np.sign(theta), -np.sign(gradient))
-        is_free = (theta != 0) | (np.abs(gradient) > thresholds)
-        is_free[-1] &= self._design.fit_intercept
-        slope = (gradient + thresholds * signs) * is_free
         diagonal, rank_one = self._design.loss.curvature(self.outputs)
         diagonal = diagonal * self._weights
-        typical = diagonal.mean(axis=1)
-        scales = np.append(self._column_squares * typical.mean(), typical.sum())[:, None] + ridge
+        own = diagonal if rank_one is None else diagonal * (1 - rank_one)
+        scales = np.vstack([self._matrix.squares_times(own), own.sum(axis=0)]) + ridge
+        dtype, damping = self._matrix.values.dtype, ridge + 1e-11 * scales
+        diagonal = diagonal.astype(dtype, copy=False)
+        rank_one = None if rank_one is None else rank_one.astype(dtype, copy=False)
 
         def curve(direction: Floats) -> Floats:
-            change = self._apply(direction)
+            change = self._apply(direction.astype(dtype, copy=False))
             if rank_one is not None:
                 change -= np.einsum("ik,ik->i", change, rank_one)[:, None]
-            return self._pull_back(diagonal * change) + (ridge + 1e-11 * scales) * direction
+            change *= diagonal
+            return self._pull_back(change) + damping * direction
 
         inverse = 1 / (scales + 1e-300)
-        step = np.zeros_like(theta)
-        for _ in range(4):
-            step = _conjugate_gradients(curve, -slope, step, inverse * is_free)
-            # A weight may reach zero but not pass it: pin those that would, and solve again.
-            passing = ((theta + step) * signs < 0) & (thresholds > 0)
-            if not passing.any():
-                break
-            step[passing], is_free[passing] = -theta[passing], False
-        if (slope * step).sum() >= 0:
-            step = -slope * inverse
-            passing = ((theta + step) * signs < 0) & (thresholds > 0)
-            step[passing] = -theta[passing]
-        return step
-
-    @lazy
-    def _column_squares(self) -> Floats:
-        return self._matrix.squares_times(np.ones(self._matrix.shape[0]))
-
-
-def _conjugate_gradients(
-    times: Callable[[Floats], Floats], goal: Floats, start: Floats, inverse: Floats
-) -> Floats:
-    """Roughly solve ``times(x) = goal`` for the entries where `inverse` is not zero."""
-    solution = start.copy()
-    residual = goal - times(solution) if solution.any() else goal.copy()
-    direction = inverse * residual
-    size, enough = np.vdot(residual, direction), 3e-3 * np.vdot(goal, inverse * goal)
-    for _ in range(250):
-        if size <= enough:
-            break
-        image = times(direction)
-        length = size / max(np.vdot(direction, image), 1e-300)
-        solution += length * direction
-        residual -= length * image
-        scaled = inverse * residual
-        size, previous = np.vdot(residual, scaled), size
-        direction = scaled + size / previous * direction
-    return solution
+        inverse[-1] *= self._design.fit_intercept
+        return Quadratic(curve, inverse, gradient, thresholds, self.theta).step()

@@ -57,16 +57,22 @@ def smooth_path(
     return fits._replace(weights=weights.swapaxes(0, 1))
 
 
+def is_screened(design: Design) -> bool:
+    """Whether `sparse_path` solves on a few inputs at a time."""
+    is_narrow = design.shape[1] <= _ALL_AT_ONCE and not isinstance(design.loss, SquaredError)
+    return design.find_moments is None and not is_narrow
+
+
 def sparse_path(
     design: Design, factors: Floats, share: float, gammas: Floats, start: Floats, tolerance: float
 ) -> Fits:
     """L1 with this `share`, the rest L2."""
+    if is_screened(design):
+        return _as_fits(design, _screened(design, factors, share, gammas, start, tolerance))
     if design.find_moments is not None:
         solve = _lasso(design, *design.normal_equations, factors, share, start)
-    elif design.shape[1] <= _ALL_AT_ONCE and not isinstance(design.loss, SquaredError):
-        solve = _newton(design, design.matrix, factors, share, start, tolerance)
     else:
-        return _as_fits(design, _screened(design, factors, share, gammas, start, tolerance))
+        solve = _newton(design, design.matrix, factors, share, start, tolerance)
     return _as_fits(design, solve(gammas))
 
 

@@ -17,7 +17,7 @@ from hooke.linear.moments import Moments
 from hooke.linear.spectrum import Spectrum, decompose, leave_one_out
 from hooke.objective import Loss, SquaredError
 from hooke.penalties import InputSparsity, Penalty, l1_share
-from hooke.search import Job, Rows, Scale, Score, Split, class_resolution
+from hooke.search import Job, Rows, Scale, Score, Split, class_resolution, one_scipy_thread
 from hooke.tables.scaling import CONSTANT
 
 LARGEST_GRAM = 4000
@@ -255,7 +255,7 @@ class LinearSolver:
         if self.is_ridge:
             return self.spectrum(gammas[-1]).fits(self.whole, gammas)
         lead_in = np.empty(0)
-        if self.share and gammas[-1] > 0 and self.whole.find_moments is None:
+        if self.share and gammas[-1] > 0 and paths.is_screened(self.whole):
             # A cold start far down the path would make most inputs candidates at once.
             above = self._starts[None][0] if None in self._starts else self.zeroing_gamma()
             lead_in = above * 0.6 ** np.arange(1, 40)
@@ -297,7 +297,8 @@ class LinearSolver:
             )
             return Fits(*map(np.concatenate, zip(*parts, strict=True)))
         if share and gammas[0] > 0:
-            return paths.sparse_path(design, factors, share, gammas, start, tolerance)
+            with one_scipy_thread():
+                return paths.sparse_path(design, factors, share, gammas, start, tolerance)
         if self.problem.has_closed_form:
             is_free = (factors == 0) & (share == 0)
             return decompose(design, is_free, gammas[-1], accuracy["condition"]).fits(

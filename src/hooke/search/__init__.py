@@ -4,7 +4,7 @@ from hooke.search._result import SearchResult, clearly_better
 from hooke.search._search import check_gamma, search
 from hooke.search._solver import Job, Scale, Score, Solver, class_resolution, score_rows
 from hooke.search._splits import Rows, Split, hold_out, make_splits, rank_rows
-from hooke.search._workers import Workers, stop_if_interrupted
+from hooke.search._workers import Workers, one_scipy_thread, stop_if_interrupted
 
 __all__ = [
     "Job",
@@ -20,6 +20,7 @@ __all__ = [
     "clearly_better",
     "hold_out",
     "make_splits",
+    "one_scipy_thread",
     "rank_rows",
     "score_rows",
     "search",

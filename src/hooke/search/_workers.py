@@ -65,6 +65,12 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+def one_scipy_thread() -> Any:
+    """SciPy's wheels bring a second BLAS, whose threads spin against NumPy's if calls alternate."""
+    paths = [pool.filepath for pool in _thread_pools().lib_controllers]
+    return _thread_pools().select(filepath=[p for p in paths if "scipy.libs" in p]).limit(limits=1)
+
+
 class Workers:
     """The workers of one fit: threads, unless a joblib backend is configured. A context manager.
 
