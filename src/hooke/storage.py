@@ -69,7 +69,8 @@ def read(path: PathLike, classes: Mapping[str, type]) -> Any:
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         version = int(metadata["format_version"])
         if version <= FORMAT_VERSION:
-            if metadata["sha256"] != _digest(metadata["model"], tensors):
+            expected = "hooke", _digest(metadata["model"], tensors)
+            if (metadata["format"], metadata["sha256"]) != expected:
                 raise ValueError("its checksum does not match")
             return _decode(json.loads(metadata["model"]), tensors, classes)
     except KeyError as error:

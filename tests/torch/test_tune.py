@@ -1,6 +1,10 @@
 """Searching a module's strength."""
 
+import signal
+import subprocess
+import sys
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -189,3 +193,42 @@ def test_workers_give_the_same_answer():
         for n in (1, 2)
     )
     assert_allclose(together.search.validation_error, alone.search.validation_error, rtol=1e-5)
+
+
+FORKED = """
+import os, threading, torch, hooke.torch
+from tests.torch.modules import classes
+
+lock, home = threading.Lock(), os.getpid()  # a lock cannot be pickled
+
+def make():
+    with lock:
+        return torch.nn.Sequential(torch.nn.Dropout(0.2), torch.nn.Linear(6, 3))
+
+def tune(**arguments):
+    return hooke.torch.tune(make, classes(), torch.nn.CrossEntropyLoss(), **arguments)
+
+torch.ones(500, 500) @ torch.ones(500, 500)  # the parent's threads are in use
+alone, together = (tune(epochs=3, n_jobs=n).search.validation_error for n in (1, 2))
+assert torch.allclose(torch.tensor(alone), torch.tensor(together))
+
+def step(module, batch):
+    if os.getpid() != home and not lock.locked():
+        lock.acquire(), os.write(1, b"training\\n")
+    return module(batch[0]), batch[1]
+
+tune(epochs=10**7, n_jobs=2, step=step)
+"""
+
+
+@pytest.mark.skipif(
+    sys.platform != "linux" or torch.accelerator.current_accelerator(), reason="nothing is forked"
+)
+@pytest.mark.parametrize("ending", ["SIGINT", "SIGKILL"])
+def test_forked_workers_agree_and_end_with_their_parent(ending):
+    command = [sys.executable, "-c", FORKED]
+    with subprocess.Popen(command, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE) as parent:
+        assert parent.stdout.readline() == b"training\n"
+        parent.send_signal(getattr(signal, ending))
+        parent.communicate(timeout=30)  # the pipe closes when its last holder has gone
+    assert parent.returncode == -getattr(signal, ending)

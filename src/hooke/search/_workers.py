@@ -6,12 +6,15 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
+from multiprocessing import RawValue
 from numbers import Integral
 from typing import Any, Self, TypeVar
 
 import joblib
-from joblib.parallel import ThreadingBackend, get_active_backend
+from joblib.parallel import LokyBackend, ThreadingBackend, get_active_backend
 from threadpoolctl import ThreadpoolController
+
+from hooke.search._forks import Forks
 
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
@@ -24,7 +27,8 @@ _task = threading.local()
 class _Signal:
     """Shared by the threads of one fit. A worker in another process gets an inert copy."""
 
-    stopped: bool = False
+    value: bool = False
+    """Whether to stop."""
 
 
 class _Interrupted(Exception):
@@ -33,7 +37,7 @@ class _Interrupted(Exception):
 
 def stop_if_interrupted() -> None:
     """Call this often in a long task: Ctrl-C reaches only the main thread."""
-    if (signal := getattr(_task, "signal", None)) and signal.stopped:
+    if (signal := getattr(_task, "signal", None)) and signal.value:
         raise _Interrupted
 
 
@@ -74,7 +78,8 @@ def one_scipy_thread() -> Any:
 class Workers:
     """The workers of one fit: threads, unless a joblib backend is configured. A context manager.
 
-    With `is_serial`, tasks run in this process unless there is a cluster.
+    With `is_serial`, tasks run in this process unless there is a cluster. With `after_fork`, local
+    processes are forked and call it first; they keep the data of the first `map`.
     """
 
     def __init__(
@@ -83,6 +88,7 @@ class Workers:
         progress: str | None = None,
         prefer: str = "threads",
         is_serial: bool = False,
+        after_fork: Callable[[], object] | None = None,
     ) -> None:
         if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
             raise ValueError(f"n_jobs must be a whole number other than 0; got {n_jobs!r}.")
@@ -91,7 +97,11 @@ class Workers:
         self._n_jobs = 1 if is_serial and not self._client else n_jobs
         self._label, self._prefer = progress, prefer
         self._stack = ExitStack()
-        self._signal, self._is_shared = _Signal(), False
+        is_local = type(self._backend) is LokyBackend and joblib.effective_n_jobs(self._n_jobs) > 1
+        self._after_fork = after_fork if is_local else None
+        self._forks: Forks | None = None
+        self._signal: Any = RawValue("b") if self._after_fork else _Signal()
+        self._is_shared = False
         self._bar: Any = None
         self._sent: dict[int, tuple[object, object]] = {}
 
@@ -109,7 +119,7 @@ class Workers:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._signal.stopped = True
+        self._signal.value = True
         self._stack.close()
         self._sent.clear()
 
@@ -120,8 +130,9 @@ class Workers:
         self._show(total=len(items))
         is_alone = len(items) == 1 and not self._is_shared
         with nullcontext() if is_alone else self._one_blas_thread():
-            task = partial(_run, function, signal=self._signal)
-            outputs = [function(shared, items[0])] if is_alone else self._start(task, shared, items)
+            outputs = (
+                [function(shared, items[0])] if is_alone else self._start(function, shared, items)
+            )
             results = []
             for result in outputs:
                 results.append(result)
@@ -149,8 +160,18 @@ class Workers:
         )
 
     def _start(
-        self, task: Callable[..., Result], shared: Any, items: Sequence[Any]
+        self, function: Callable[..., Result], shared: Any, items: Sequence[Any]
     ) -> Iterator[Result]:
+        if self._after_fork:
+            if self._forks is None:
+                count, run = (
+                    joblib.effective_n_jobs(self._n_jobs),
+                    partial(_run, signal=self._signal),
+                )
+                forks = Forks(count, lambda f, item: run(f, shared, item), self._after_fork)
+                self._forks = self._stack.enter_context(forks)
+            return map(_awaited, [self._forks.call(function, item) for item in items])
+        task: Callable[..., Result] = partial(_run, function, signal=self._signal)
         if type(self._backend) is ThreadingBackend:
             # joblib polls its threads every 10 ms, which is longer than many a task.
             return map(_awaited, [self._threads.submit(task, shared, item) for item in items])

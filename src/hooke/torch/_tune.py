@@ -1,6 +1,7 @@
 """Choosing a module's weight decay, or a penalty's strength, by validation."""
 
 import math
+import sys
 import time
 import warnings
 from collections.abc import Callable, Sequence
@@ -11,7 +12,9 @@ from typing import Any, Unpack
 import joblib
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 from torch import Tensor, nn, optim
+from torch.utils.data import TensorDataset
 
 from hooke._common import check_choice, check_count
 from hooke.network.effort import default_split_count
@@ -27,7 +30,7 @@ from hooke.torch._springs import lay_out
 from hooke.torch._steps import is_decoupled
 
 _TRIAL_STEPS = 6
-_WORKERS_REPAY = 20.0
+_WORKERS_REPAY, _FORKS_REPAY = 20.0, 1.5
 """Seconds of training below which starting worker processes costs more than it saves."""
 
 
@@ -136,13 +139,29 @@ def tune(
     if checkpoint is not None:
         Path(checkpoint).mkdir(parents=True, exist_ok=True)
         solver = replace(solver, records=Path(checkpoint).resolve() / fingerprint)
-    is_short = n_jobs == -1 and seconds * (5 + len(splits)) < _WORKERS_REPAY
-    label = "Tuning" if verbose else None
-    with Workers(n_jobs, label, "processes", is_serial=is_short or place.type != "cpu") as workers:
+    after_fork = _one_thread if _can_fork(source, held_out) else None
+    least = _FORKS_REPAY if after_fork else _WORKERS_REPAY
+    is_serial = place.type != "cpu" or (n_jobs == -1 and seconds * (5 + len(splits)) < least)
+    with Workers(
+        n_jobs, "Tuning" if verbose else None, "processes", is_serial, after_fork
+    ) as workers:
         result, _ = search(solver, [grid] if isinstance(grid, float) else grid, rule, workers)
         [model] = workers.map(_refit, solver, [result.gamma])
     decay, strength = (None, result.gamma) if penalty else (result.gamma, None)
     return Tuned(model, result, decay, strength, str(solver.engine))
+
+
+def _can_fork(*sources: Source) -> bool:
+    """Threads and devices do not survive a fork, and a Dataset's own code may rely on either."""
+    is_plain = all(type(s.examples) is TensorDataset and s.collate is None for s in sources)
+    is_alone = "jax" not in sys.modules and torch.accelerator.current_accelerator() is None
+    return sys.platform == "linux" and is_plain and is_alone
+
+
+def _one_thread() -> None:
+    """OpenMP would wait for ever on the threads that it had before the fork."""
+    torch.set_num_threads(1)
+    threadpool_limits(1)
 
 
 def _refit(solver: ModuleSolver, strength: float) -> nn.Module:
