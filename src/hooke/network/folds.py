@@ -83,9 +83,6 @@ class NetworkProblem:
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state, _lock=threading.Lock())
 
-    def __sizeof__(self) -> int:
-        return int(self.rows.inputs.nbytes)
-
     @property
     def capacity(self) -> int:
         """Rows in every fold, rounded up so that all folds, and like tables, share a program."""
