@@ -15,6 +15,7 @@ from pathlib import Path
 import _peers
 import numpy as np
 from _data import load_tables
+from _timing import timed
 
 RESULTS = Path(__file__).parent / "results" / "tables.json"
 
@@ -47,7 +48,10 @@ def measure(method, table):
         model.fit(X_train, y_train)
         seconds.append(time.perf_counter() - start)
         errors.append(table.error(model, X_test, y_test))
-    return {"error": float(f"{np.mean(errors):.5g}"), "seconds": round(float(np.mean(seconds)), 3)}
+    result = {"error": np.mean(errors), "seconds": np.mean(seconds)}
+    if method == "hooke":
+        result["compiled"] = timed(lambda: model.fit(X_train, y_train))[0]
+    return {name: float(f"{value:.5g}") for name, value in result.items()}
 
 
 def summarise(results, tables):
@@ -57,7 +61,7 @@ def summarise(results, tables):
         cells = [results[name].get(table.name) for name in METHODS]
         text = [f"{c['error']:.4g} | {c['seconds']:.1f}" if c else " | " for c in cells]
         print(f"| {table.name}{' †' * table.held_out} | {len(table.y):,} | {' | '.join(text)} |")
-    print("\n| Peer | Tables | Sooner | Error ratio | Median | Worst |")
+    print("\n| Peer | Tables | Sooner | Once compiled | Error ratio | Median | Worst |")
     subsets = {"all": (False, True), "tuned on": (False,), "held out †": (True,)}
     for peer in peers:
         for label, wanted in subsets.items():
@@ -65,12 +69,17 @@ def summarise(results, tables):
             names = [n for n in names if n in results[peer] and n in results["hooke"]]
             if not names:
                 continue
-            time_ratio, error_ratio = (
-                np.array([results["hooke"][n][key] / results[peer][n][key] for n in names])
-                for key in ("seconds", "error")
+            cold, warm, error_ratio = (
+                np.array([results["hooke"][n][own] / results[peer][n][key] for n in names])
+                for own, key in (
+                    ("seconds", "seconds"),
+                    ("compiled", "seconds"),
+                    ("error", "error"),
+                )
             )
+            sooner = " | ".join(f"{np.exp(-np.log(ratio).mean()):.2f}×" for ratio in (cold, warm))
             print(
-                f"| {peer} | {len(names)}, {label} | {np.exp(-np.log(time_ratio).mean()):.2f}× "
+                f"| {peer} | {len(names)}, {label} | {sooner} "
                 f"| {np.exp(np.log(error_ratio).mean()):.3f} | {np.median(error_ratio):.3f} "
                 f"| {error_ratio.max():.3f} ({names[error_ratio.argmax()]}) |"
             )

@@ -105,6 +105,8 @@ def test_coded_classes_are_guessed_and_can_be_overruled(fit, predict):
     frame = make_table(400)
     frame["y"] = pd.qcut(frame["z"], 7, labels=False) + 1
     assert fit(frame, *LINEAR, "--task", "regression")["task"] == "regression"
+    counts = np.minimum(np.arange(len(frame)), 14)[::-1] % 14
+    assert fit(frame.assign(y=counts), *LINEAR)["task"] == "regression"
     assert fit(frame, *LINEAR)["test"]["accuracy"] > 0.8
     said = predict(frame)
     assert_allclose(said.filter(like="probability_").sum(axis=1), 1)

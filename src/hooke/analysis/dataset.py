@@ -135,11 +135,8 @@ def _refuse_doubtful_dots(file: TableFile, column: pl.Series, how: Spelling) -> 
 def _typed(column: pl.Series, how: Spelling, notes: list[str]) -> pl.Series:
     """Numbers and dates are parsed once here, and not again by every fit."""
     if column.dtype != pl.String or how.kind not in ("number", "date"):
-        if (
-            column.dtype == pl.String
-            and how.kind == "category"
-            and (note := cells.mixed_note(column))
-        ):
+        is_text = column.dtype == pl.String and how.kind == "category"
+        if is_text and (note := cells.mixed_note(column)):
             notes.append(note)
         return column
     values, unreadable = cells.read_values(column, how)
@@ -162,11 +159,12 @@ def _guess_task(target: pl.Series, how: Spelling) -> tuple[str, str]:
     if how.kind != "number":
         return "classification", "the target is text"
     values = cells.read_values(target, how)[0]
-    distinct = np.unique(values[~np.isnan(values)])
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     if len(distinct) == 2:
         return "classification", "the target has two values"
     is_coded = 2 < len(distinct) <= min(_MOST_CODES, len(values) / 4) and distinct[0] in (0, 1)
-    if is_coded and (np.diff(distinct) == 1).all():
+    is_count = len(distinct) > 10 and counts[-1] < counts.mean() / 10  # it tails off
+    if is_coded and not is_count and (np.diff(distinct) == 1).all():
         return "classification", f"the target looks like codes, {distinct[0]:g} to {distinct[-1]:g}"
     return "regression", f"the target is a number with {len(distinct):,} values"
 

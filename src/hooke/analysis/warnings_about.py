@@ -25,7 +25,7 @@ def table(table: Table, encoding: FrameEncoding, rows: Rows) -> list[str]:
         notes += _order_notes(encoding, rows)
     if repeats := len(rows) - len(np.unique(rows.units)):
         notes.append(
-            f"{counted(repeats, 'row')} repeat another; copies stay on one side of every split."
+            f"The table repeats {counted(repeats, 'row')}; copies stay on one side of every split."
         )
     return table.notes + notes
 

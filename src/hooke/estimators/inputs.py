@@ -85,9 +85,8 @@ def as_groups(groups: Any, n_rows: int) -> Indices | None:
         return None
     values = column_or_1d(np.asarray(groups), input_name="groups")
     check_length("groups", values, n_rows)
-    return np.unique(values.astype(str) if values.dtype == object else values, return_inverse=True)[
-        1
-    ]
+    values = values.astype(str) if values.dtype == object else values
+    return np.unique(values, return_inverse=True)[1]
 
 
 def as_regression_targets(y: Any, n_rows: int) -> Floats:

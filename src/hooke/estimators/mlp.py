@@ -104,7 +104,10 @@ class _MLP(NetworkPredictor, Estimator):
         mean = getattr(self.penalty, "mean", None)
         if inherited := getattr(mean, "activation_", getattr(mean, "activation", None)):
             return str(inherited)
-        return "relu" if isinstance(self, Classifier) and not self._has_factors else "silu"
+        if isinstance(self, Classifier):
+            return "silu" if self._has_factors else "relu"
+        # A lone layer needs tanh's two bends in each unit.
+        return "tanh" if len(self._hidden() or ()) == 1 else "silu"
 
     @property
     def _has_factors(self) -> bool:

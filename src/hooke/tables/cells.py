@@ -75,12 +75,14 @@ def table_decimal(frame: pl.DataFrame) -> str | None:
     marks: set[str] = set()
     for cells in frame.head(_SAMPLE).select(pl.col(pl.String)):
         found = spelling.decimal_marks(cells)
-        if found - marks and _share(spelling.read_numbers(spelling.distinct_values(cells), ".")):
+        if found - marks and _is_readable(
+            spelling.read_numbers(spelling.distinct_values(cells), ".")
+        ):
             marks |= found
     return marks.pop() if len(marks) == 1 else None
 
 
-def _share(values: Floats) -> bool:
+def _is_readable(values: Floats) -> bool:
     return bool(len(values) and np.mean(~np.isnan(values)) >= READABLE)
 
 
@@ -98,9 +100,9 @@ def find_spelling(cells: pl.Series, given: Spelling) -> Spelling:
         sample = filled.head(_SAMPLE).filter(~spelling.is_gap(filled.head(_SAMPLE)))
         if len(sample) < _SAMPLE / 10 < len(filled) / 10:
             sample = filled.filter(~spelling.is_gap(filled))
-        if not len(sample) or _share(spelling.read_numbers(sample, ".")):
+        if not len(sample) or _is_readable(spelling.read_numbers(sample, ".")):
             kind = "number"
-        elif any(_share(spelling.read_dates(sample, order)) for order in ("dmy", "mdy")):
+        elif any(_is_readable(spelling.read_dates(sample, order)) for order in ("dmy", "mdy")):
             kind = "date"
         else:
             return replace(given, kind="category")
@@ -136,8 +138,8 @@ def mixed_note(cells: pl.Series) -> str | None:
         return None
     return (
         f"Column {cells.name!r} is mostly numbers, but text such as "
-        f"{values[int(is_text.argmax())]!r} "
-        "keeps it from being read as a number; --type overrules that."
+        f"{values[int(is_text.argmax())]!r} keeps it from being read as a number; "
+        "--type overrules that."
     )
 
 
