@@ -22,7 +22,7 @@ from hooke.estimators.base import (
 )
 from hooke.estimators.predictors import NetworkPredictor, WeightPath
 from hooke.linear.solver import LinearProblem, LinearSolver
-from hooke.network import curvature
+from hooke.network import curvature, selection
 from hooke.network.effort import Effort, default_split_count, plan_effort
 from hooke.network.folds import NetworkProblem
 from hooke.network.forward import ACTIVATIONS, Network
@@ -221,8 +221,11 @@ class _MLP(NetworkPredictor, Estimator):
         self._keep(trial)
 
     def _with_penalty(self, template: "NetworkSolver", penalty: Penalty) -> "NetworkSolver":
-        if template.effort.hidden or not isinstance(penalty, InputSparsity):
+        if not isinstance(penalty, InputSparsity):
             return replace(template, penalty=penalty)
+        if (effort := template.effort).hidden:
+            longer = effort if self.max_steps else effort.times(1 / (1 - selection.SHARE))
+            return replace(template, penalty=penalty, effort=longer)
         # With no hidden layer it is the adaptive lasso, whose first pass has a closed form.
         own = template.problem
         scaled = own.is_number & self.standardize

@@ -1,6 +1,6 @@
 """How large a network to train, and for how long, given the size of the data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -20,6 +20,10 @@ class Effort:
 
     def layer_shapes(self, n_inputs: int, n_outputs: int) -> list[tuple[int, int]]:
         return list(pairwise((n_inputs, *self.hidden, n_outputs)))
+
+    def times(self, factor: float) -> "Effort":
+        steps, search_steps = (round(factor * n) for n in (self.steps, self.search_steps))
+        return replace(self, steps=steps, search_steps=search_steps)
 
 
 def default_split_count(n_rows: int) -> int:

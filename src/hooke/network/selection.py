@@ -1,4 +1,4 @@
-"""Which inputs a network keeps under `InputSparsity`: their factors, phase by phase."""
+"""Which inputs a network keeps under `InputSparsity`: a short run selects, a fresh one fits."""
 
 from collections.abc import Sequence
 
@@ -6,18 +6,26 @@ import numpy as np
 
 from hooke._common import Floats, Indices
 
-REWEIGHT_AT = (0.15, 0.3, 0.5)
-"""The shares of a run at which a new phase begins."""
-_SELECTING = 10.0
-"""Dropping useless inputs takes a stronger penalty than fitting the useful ones can bear."""
-_DROPPED = 1e6
+SHARE = 1 / 3
+"""Of all steps, those that select."""
+REWEIGHT_AT = (0.3, 0.6)
+"""The shares of the selecting run at which a new phase begins."""
+_LARGEST_FACTOR = 1e6
 
 
-def factors(first_layers: Sequence[Floats], sources: Indices, phase: int) -> Floats:
-    """For each input, the inverse of its column's relative norm in these networks so far."""
-    if phase == 0:
-        return np.full((len(sources), 1), _SELECTING)
+def boost(relative_gamma: float) -> float:
+    """Dropping useless inputs takes a stronger penalty than fitting the useful ones can bear.
+
+    That holds the more, the weaker γ is beside a row's weight.
+    """
+    return 10 / float(np.clip(relative_gamma, 1e-6, 1)) ** 0.5
+
+
+def input_norms(first_layers: Sequence[Floats], sources: Indices) -> Floats:
+    """For each input, the norm of its column's weights in these networks."""
     squares = sum((layer.astype(float) ** 2).sum(axis=1) for layer in first_layers)
-    norms = np.sqrt(np.bincount(sources, np.nan_to_num(squares)))[sources, None] + 1e-30
-    boost = _SELECTING if phase < len(REWEIGHT_AT) else 1.0
-    return np.minimum(boost * norms.max() / norms, _DROPPED)
+    return np.sqrt(np.bincount(sources, np.nan_to_num(squares)))[sources, None]
+
+
+def factors(norms: Floats, boost: float) -> Floats:
+    return np.minimum(boost * (norms.max() + 1e-30) / (norms + 1e-30), _LARGEST_FACTOR)

@@ -192,23 +192,42 @@ class NetworkSolver:
         return isinstance(self.penalty, InputSparsity) and self.first_pass is None
 
     def _phases(self, steps: int) -> list[Floats]:
-        cuts = [int(share * steps) for share in selection.REWEIGHT_AT] if self._is_adaptive else []
-        return np.split(runs.schedule(steps, self.effort.rate), cuts)
+        if not self._is_adaptive:
+            return [runs.schedule(steps, self.effort.rate)]
+        selecting = int(selection.SHARE * steps)
+        cuts = [int(share * selecting) for share in selection.REWEIGHT_AT]
+        first, second = (runs.schedule(n, self.effort.rate) for n in (selecting, steps - selecting))
+        return [*np.split(first, cuts), second]
 
-    def _in_phase(self, start: Run, own: State, everyone: Sequence[State], phase: int) -> Run:
+    def _in_phase(
+        self, start: Run, gamma: float, own: State, everyone: Sequence[State], phase: int
+    ) -> Run:
         """A run that goes on from its `own` state, its inputs weighted by `everyone`'s so far."""
-        springs = list(start.springs)
-        if self._is_adaptive:
-            firsts = [self.program.network(state.parameters).coefs_[0] for state in everyone]
-            factor = springs[0].factor * selection.factors(firsts, self.problem.sources, phase)
-            springs[0] = springs[0]._replace(factor=factor.astype(np.float32))
-        return replace(start, springs=springs, state=own)
+        if not self._is_adaptive:
+            return start
+        first, *later = start.springs
+        firsts = [self.program.network(state.parameters).coefs_[0] for state in everyone]
+        sources = self.problem.sources
+        norms = selection.input_norms(firsts, sources) if phase else np.ones((len(sources), 1))
+        if phase <= len(selection.REWEIGHT_AT):
+            relative = 1 if self.in_user_units else gamma / self.problem.rows.mean_weight
+            factor = first.factor * selection.factors(norms, selection.boost(relative))
+        else:
+            # Begin again, as if the table had only the inputs that are left.
+            is_kept, own = norms > 0, start.state._replace(parameters=start.state.parameters.copy())
+            weights = self.program.network(own.parameters).coefs_[0]
+            weights *= is_kept * np.sqrt(len(is_kept) / max(is_kept.sum(), 1))
+            factor = np.where(is_kept, first.factor * selection.factors(norms, 1), 1e25)
+        first = first._replace(factor=factor.astype(np.float32))
+        return replace(start, springs=[first, *later], state=own)
 
     def scores(self, jobs: Sequence[Job]) -> list[Score]:
         started = current = [self.begin(job.split, 0, job.gamma) for job in jobs]
         for phase, plan in enumerate(self._phases(self.effort.search_steps)):
-            pairs = zip(started, current, strict=True)
-            ready = [self._in_phase(start, run.state, [run.state], phase) for start, run in pairs]
+            ready = [
+                self._in_phase(start, job.gamma, run.state, [run.state], phase)
+                for job, start, run in zip(jobs, started, current, strict=True)
+            ]
             current = self.train(ready, plan)
         scores = []
         for job, run in zip(jobs, current, strict=True):
@@ -250,9 +269,8 @@ class NetworkSolver:
         ready = []
         for member in members:
             start = self.begin(None, member, gamma, budget)
-            ready.append(
-                self._in_phase(start, states[member] if states else start.state, states, phase)
-            )
+            own = states[member] if states else start.state
+            ready.append(self._in_phase(start, gamma, own, states, phase))
         plans = self._phases(self.effort.steps)
         is_last = phase == len(plans) - 1
         return [
