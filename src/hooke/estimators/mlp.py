@@ -22,7 +22,7 @@ from hooke.estimators.base import (
 )
 from hooke.estimators.predictors import NetworkPredictor, WeightPath
 from hooke.linear.solver import LinearProblem, LinearSolver
-from hooke.network import curvature, selection
+from hooke.network import curvature
 from hooke.network.effort import Effort, default_split_count, plan_effort
 from hooke.network.folds import NetworkProblem
 from hooke.network.forward import ACTIVATIONS, Network
@@ -224,7 +224,7 @@ class _MLP(NetworkPredictor, Estimator):
         if not isinstance(penalty, InputSparsity):
             return replace(template, penalty=penalty)
         if (effort := template.effort).hidden:
-            longer = effort if self.max_steps else effort.times(1 / (1 - selection.SHARE))
+            longer = effort if self.max_steps else effort.for_selecting_inputs()
             return replace(template, penalty=penalty, effort=longer)
         # With no hidden layer it is the adaptive lasso, whose first pass has a closed form.
         own = template.problem

@@ -21,9 +21,9 @@ class Effort:
     def layer_shapes(self, n_inputs: int, n_outputs: int) -> list[tuple[int, int]]:
         return list(pairwise((n_inputs, *self.hidden, n_outputs)))
 
-    def times(self, factor: float) -> "Effort":
-        steps, search_steps = (round(factor * n) for n in (self.steps, self.search_steps))
-        return replace(self, steps=steps, search_steps=search_steps)
+    def for_selecting_inputs(self) -> "Effort":
+        """Room to select, and search runs long enough to show the overfitting of a weak γ."""
+        return replace(self, steps=self.steps * 3 // 2, search_steps=self.search_steps * 9 // 4)
 
 
 def default_split_count(n_rows: int) -> int:
