@@ -16,9 +16,10 @@ _LARGEST_FACTOR = 1e6
 def boost(relative_gamma: float) -> float:
     """Dropping useless inputs takes a stronger penalty than fitting the useful ones can bear.
 
-    That holds the more, the weaker γ is beside a row's weight.
+    That holds the more, the weaker γ is beside a row's weight. Much more would drop an input
+    before the network had found its nonlinear effect.
     """
-    return 10 / float(np.clip(relative_gamma, 1e-6, 1)) ** 0.5
+    return 3.5 / float(np.clip(relative_gamma, 1e-6, 1)) ** 0.8
 
 
 def input_norms(first_layers: Sequence[Floats], sources: Indices) -> Floats:

@@ -71,7 +71,8 @@ def weight_paths(model: Any, ax: Axes | None = None) -> Axes:
     weights = model.path_.weights
     ax = prepared(ax, _STRENGTH, "standardised weight")
     at, names = _mark_choice(ax, model), model.encoding_.feature_names
-    order = np.argsort(-np.nan_to_num(np.abs(weights)).sum(axis=0), kind="stable")
+    sizes = np.nan_to_num(np.abs(weights))
+    order = np.lexsort((-sizes.sum(axis=0), -sizes[model.search_.index]))
     named, others = order[: len(PALETTE) - 1], order[len(PALETTE) - 1 : 300]
     if len(others):
         ax.plot(at, weights[:, others], color=GREY, linewidth=0.7, alpha=0.6)
