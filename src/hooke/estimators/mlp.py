@@ -106,7 +106,7 @@ class _MLP(NetworkPredictor, Estimator):
             return str(inherited)
         if isinstance(self, Classifier):
             return "silu" if self._has_factors else "relu"
-        # A lone layer needs tanh's two bends in each unit.
+        # With a lone hidden layer, tanh has the lower test error on most tables.
         return "tanh" if len(self._hidden() or ()) == 1 else "silu"
 
     @property

@@ -44,9 +44,10 @@ class Quadratic:
             self.inverse * ((signs != 0) | (self.thresholds == 0)),
             lambda further: passing(further).any(),
         )
+        to_beat = self._value(step, image)
         for length in (1, 0.3, 0.1, 0.01):
             trial = np.where(passing(length * further), -self.theta, step + length * further)
-            if self._value(trial, self.times(trial)) < self._value(step, image):
+            if self._value(trial, self.times(trial)) < to_beat:
                 return trial
         return step
 

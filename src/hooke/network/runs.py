@@ -91,6 +91,7 @@ def train(
     springs = [_by_piece(program, run, n_pieces) for run in runs]
     affordable = _FLOPS_PER_CALL / (n_weights * (6 * batch_size + 200))
     length = int(np.clip(affordable, 1, (1 << 18) // batch_size + 1))
+    share = None if (ratio := l1_share(program.penalty)) is None else np.float32(ratio)
     states = [run.state for run in runs]
     for start in range(0, len(plan), length):
         stop_if_interrupted()
@@ -100,10 +101,8 @@ def train(
             batches = run.fold.deal((length, batch_size), count, (*run.seed, start, len(plan)))
             if len(folds) > 1:
                 batches = batches + np.int32(folds.index(run.fold) * len(run.fold.inputs))
-            numbers = run.budget, l1_share(program.penalty)
-            members.append(
-                Member(own, batches, *(n if n is None else np.float32(n) for n in numbers))
-            )
+            budget = None if run.budget is None else np.float32(run.budget)
+            members.append(Member(own, batches, budget, share))
         padded = np.zeros((length, plan.shape[1]), np.float32)
         padded[:count] = plan[start : start + count]
         states = training.advance(program, states, members, data, padded, count)

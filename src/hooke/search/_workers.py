@@ -164,11 +164,11 @@ class Workers:
     ) -> Iterator[Result]:
         if self._after_fork:
             if self._forks is None:
-                count, run = (
+                forks = Forks(
                     joblib.effective_n_jobs(self._n_jobs),
-                    partial(_run, signal=self._signal),
+                    lambda asked, item: _run(asked, shared, item, self._signal),
+                    self._after_fork,
                 )
-                forks = Forks(count, lambda f, item: run(f, shared, item), self._after_fork)
                 self._forks = self._stack.enter_context(forks)
             return map(_awaited, [self._forks.call(function, item) for item in items])
         task: Callable[..., Result] = partial(_run, function, signal=self._signal)

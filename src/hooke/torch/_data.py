@@ -48,10 +48,15 @@ class Source:
     def __len__(self) -> int:
         return len(self.examples)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether batches are just rows of tensors, so that none of the user's code makes them."""
+        return type(self.examples) is TensorDataset and self.collate is None
+
     def batches(self, index: Indices, size: int) -> Iterator[tuple[Any, int]]:
         """Each batch with its size. A lone last row, which BatchNorm refuses, joins the others."""
         cuts = list(range(size, len(index) - (size > 1), size))
-        if type(self.examples) is TensorDataset and self.collate is None:
+        if self.is_plain:
             tensors = self.examples.tensors
             for rows in torch.as_tensor(index, device=tensors[0].device).tensor_split(cuts):
                 yield (

@@ -14,7 +14,6 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 from torch import Tensor, nn, optim
-from torch.utils.data import TensorDataset
 
 from hooke._common import check_choice, check_count
 from hooke.network.effort import default_split_count
@@ -153,9 +152,8 @@ def tune(
 
 def _can_fork(*sources: Source) -> bool:
     """Threads and devices do not survive a fork, and a Dataset's own code may rely on either."""
-    is_plain = all(type(s.examples) is TensorDataset and s.collate is None for s in sources)
     is_alone = "jax" not in sys.modules and torch.accelerator.current_accelerator() is None
-    return sys.platform == "linux" and is_plain and is_alone
+    return sys.platform == "linux" and is_alone and all(source.is_plain for source in sources)
 
 
 def _one_thread() -> None:
