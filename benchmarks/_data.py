@@ -17,6 +17,8 @@ class Table:
     y: np.ndarray
     is_regression: bool
     held_out: bool
+    """Whether the table played no part in the choice of defaults."""
+    target_kind: str | None
 
     @property
     def n_splits(self):
@@ -35,15 +37,15 @@ class Table:
 
 
 def load_tables(data, names=None):
-    """Tables from small to large. Every third was kept out of the choice of defaults."""
+    """Tables from small to large. One with an exposure comes only when it is named."""
     folder = Path(data) / "tables"
     index = sorted(json.loads((folder / "index.json").read_text()), key=lambda e: e["rows"])
-    for position, entry in enumerate(index):
+    for entry in index:
         name = entry["file"].split(".")[0]
-        if names and name not in names:
+        if name not in names if names else "exposure" in entry:
             continue
         X = pd.read_csv(folder / entry["file"])
         y = X.pop(entry["target"]).to_numpy()
         is_regression = entry["task"] == "regression"
         y = y.astype(float) if is_regression else np.unique(y, return_inverse=True)[1]
-        yield Table(name, X, y, is_regression, held_out=position % 3 == 1)
+        yield Table(name, X, y, is_regression, entry["role"] == "check", entry.get("target_kind"))

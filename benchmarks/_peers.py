@@ -4,33 +4,36 @@ import os
 
 import numpy as np
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor, make_column_selector
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 ALPHAS = np.logspace(-5, 1, 7)
 NUMBERS = make_column_selector(dtype_include="number")
 TEXT = make_column_selector(dtype_exclude="number")
 
 
-def grid_search(is_regression):
-    """scikit-learn's MLP: 7 strengths, 5 shuffled folds, inputs and target standardised."""
-    columns = ColumnTransformer(
+def _as_numbers():
+    return ColumnTransformer(
         [
             ("numbers", make_pipeline(SimpleImputer(strategy="median"), StandardScaler()), NUMBERS),
-            ("text", OneHotEncoder(handle_unknown="ignore", sparse_output=False), TEXT),
-        ]
+            ("text", OneHotEncoder(handle_unknown="ignore"), TEXT),
+        ],
+        sparse_threshold=0.05,
     )
+
+
+def grid_search(is_regression, **options):
+    """scikit-learn's MLP: 7 strengths, 5 shuffled folds, inputs and target standardised."""
     network, folds, scoring = (
         (MLPRegressor, KFold, "neg_mean_squared_error")
         if is_regression
         else (MLPClassifier, StratifiedKFold, "neg_log_loss")
     )
     search = GridSearchCV(
-        network(random_state=0),
+        network(random_state=0, **options),
         {"alpha": ALPHAS},
         cv=folds(5, shuffle=True, random_state=0),
         scoring=scoring,
@@ -38,18 +41,42 @@ def grid_search(is_regression):
     )
     if is_regression:
         search = TransformedTargetRegressor(search, transformer=StandardScaler())
-    return make_pipeline(columns, search)
+    return make_pipeline(_as_numbers(), search)
 
 
-def boosting(is_regression):
-    """scikit-learn's histogram gradient boosting with every default."""
-    codes = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=np.nan)
-    columns = ColumnTransformer(
-        [("numbers", "passthrough", NUMBERS), ("text", codes, TEXT)],
-        verbose_feature_names_out=False,
-    ).set_output(transform="pandas")
-    model = HistGradientBoostingRegressor if is_regression else HistGradientBoostingClassifier
-    return make_pipeline(columns, model(random_state=0))
+def converged_grid_search(is_regression):
+    """The same with L-BFGS, which scikit-learn advises for small tables, and room to converge."""
+    return grid_search(is_regression, solver="lbfgs", max_iter=2000, max_fun=10**5)
+
+
+def _text_as(dtype):
+    def convert(X):
+        return X.assign(**{name: X[name].fillna("missing").astype(dtype) for name in TEXT(X)})
+
+    return FunctionTransformer(convert)
+
+
+def catboost(is_regression, **options):
+    """CatBoost with every default, and its own handling of categories."""
+    from catboost import CatBoostClassifier, CatBoostRegressor
+
+    class WithCategories(CatBoostRegressor if is_regression else CatBoostClassifier):
+        def fit(self, X, y, **arguments):
+            return super().fit(X, y, cat_features=TEXT(X), **arguments)
+
+        def __sklearn_is_fitted__(self):
+            return self.is_fitted()
+
+    model = WithCategories(verbose=False, allow_writing_files=False, **options)
+    return make_pipeline(_text_as(object), model)
+
+
+def lightgbm(is_regression):
+    """LightGBM with every default, and its own handling of categories."""
+    from lightgbm import LGBMClassifier, LGBMRegressor
+
+    model = (LGBMRegressor if is_regression else LGBMClassifier)(verbose=-1, n_jobs=-1)
+    return make_pipeline(_text_as("category"), model)
 
 
 def realmlp(is_regression):

@@ -35,7 +35,7 @@ def row(*cells):
     print("| " + " | ".join(text) + " |", flush=True)
 
 
-def sooner(peer, ours):
+def faster(peer, ours):
     return f"{peer / ours:.1f}×"
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from _timing import header, peak_megabytes, row, run_parts, sooner, timed
+from _timing import faster, header, peak_megabytes, row, run_parts, timed
 
 HOOKE = str(Path(sys.executable).with_name("hooke"))
 GRID_SEARCH = """
@@ -34,7 +34,7 @@ pd.DataFrame({"prediction": predicted}).to_csv(sys.argv[3], index=False)
 def compare(job, ours, peer):
     runs = [timed(lambda: peak_megabytes(command), 3) for command in (peer, ours)]
     (theirs, their_memory), (own, own_memory) = runs
-    row(job, theirs, own, sooner(theirs, own), f"{their_memory:.0f}", f"{own_memory:.0f}")
+    row(job, theirs, own, faster(theirs, own), f"{their_memory:.0f}", f"{own_memory:.0f}")
 
 
 def write_rows(frame, n_rows, path):
@@ -51,7 +51,7 @@ def write_rows(frame, n_rows, path):
 def commands(data):
     seconds = timed(lambda: subprocess.run([HOOKE, "--help"], capture_output=True), 5)[0]
     print(f"\n`hooke --help` takes {seconds:.2f} s.")
-    header("Job", "Script, s", "Hooke, s", "Sooner", "Script, MB", "Hooke, MB")
+    header("Job", "Script, s", "Hooke, s", "Faster", "Script, MB", "Hooke, MB")
     with tempfile.TemporaryDirectory() as folder:
         model, new, out = (f"{folder}/{name}" for name in ("peer.joblib", "new.csv", "out.csv"))
         for name in ("power", "concrete"):

@@ -9,7 +9,7 @@ import numpy as np
 from _timing import header, row, run_parts
 from playwright.sync_api import sync_playwright
 
-from hooke.lab.panels import PANELS
+from hooke.lab._panels import PANELS
 
 REDRAW = """() => new Promise(done => {
     const picture = () => document.querySelector("#readout")?.previousSibling.src;

@@ -9,7 +9,7 @@ import tempfile
 import tracemalloc
 
 import numpy as np
-from _timing import header, row, run_parts, sooner, timed
+from _timing import faster, header, row, run_parts, timed
 from scipy import sparse
 from sklearn.linear_model import LassoCV, LogisticRegressionCV, RidgeCV
 from sklearn.model_selection import KFold
@@ -62,7 +62,7 @@ def ridge(data):
         "Validation",
         "RidgeCV, s",
         "Hooke, s",
-        "Sooner",
+        "Faster",
         "Same choice",
         "Memory / data",
     )
@@ -86,7 +86,7 @@ def ridge(data):
                 "5 folds" if cv else "leave-one-out",
                 theirs,
                 own,
-                sooner(theirs, own),
+                faster(theirs, own),
                 same,
                 memory(ours, X, y),
             )
@@ -107,7 +107,7 @@ def lasso(data):
         "LassoCV, s",
         "adelie, s",
         "Hooke, s",
-        "Sooner",
+        "Faster",
         "Same choice",
         "Memory / data",
     )
@@ -128,7 +128,7 @@ def lasso(data):
             theirs,
             other,
             own,
-            sooner(np.nanmin([theirs, other]), own),
+            faster(np.nanmin([theirs, other]), own),
             same,
             memory(ours, X, y),
         )
@@ -140,7 +140,7 @@ def logistic(data):
         "Classes",
         "LogisticRegressionCV, s",
         "Hooke, s",
-        "Sooner",
+        "Faster",
         "Validation log-loss",
         "Memory / data",
     )
@@ -169,7 +169,7 @@ def logistic(data):
         ours = hooke.LinearClassifier(gamma=strengths, cv=FOLDS, standardize=False)
         own = timed(lambda: ours.fit(X, y), 5)[0]
         losses = f"{-peers[0].scores_.mean(axis=0).max():.4f}, {ours.search_.error / 2:.4f}"
-        row(name(X), n_classes, theirs, own, sooner(theirs, own), losses, memory(ours, X, y))
+        row(name(X), n_classes, theirs, own, faster(theirs, own), losses, memory(ours, X, y))
 
 
 if __name__ == "__main__":

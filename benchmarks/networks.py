@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from _data import load_tables
 from _peers import ALPHAS
-from _timing import header, row, run_parts, sooner, timed
+from _timing import faster, header, row, run_parts, timed
 from sklearn import neural_network
 from sklearn.datasets import make_friedman1
 from sklearn.metrics import root_mean_squared_error
@@ -19,7 +19,7 @@ import hooke
 
 def same_work(data):
     """ReLU, 7 strengths × 5 folds and one refit, with equal batches and steps."""
-    header("Inputs, hidden, batch", "Steps", "GridSearchCV, s", "Hooke, s", "Sooner")
+    header("Inputs, hidden, batch", "Steps", "GridSearchCV, s", "Hooke, s", "Faster")
     for n_inputs, hidden, batch, n_rows, epochs in [
         (8, (50,), 32, 1000, 200),
         (20, (100,), 200, 5000, 200),
@@ -42,7 +42,7 @@ def same_work(data):
         )
         peer.fit(X[:50], y[:50])  # starts its workers
         theirs, own = timed(lambda: peer.fit(X, y), 2)[0], timed(lambda: ours.fit(X, y), 3)[0]
-        row(f"{n_inputs}, {hidden}, {batch}", steps, theirs, own, sooner(theirs, own))
+        row(f"{n_inputs}, {hidden}, {batch}", steps, theirs, own, faster(theirs, own))
 
 
 def step(data):

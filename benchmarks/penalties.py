@@ -15,7 +15,7 @@ import hooke
 def cold_fit(model, X, y):
     """Seconds, compilation included."""
     jax.clear_caches()
-    hooke.network.training.forget_programs()
+    hooke.network._training.forget_programs()
     return timed(lambda: model.fit(X, y))[0]
 
 
@@ -122,6 +122,6 @@ def layer_factors(data):
 
 
 if __name__ == "__main__":
-    import hooke.network.training
+    import hooke.network._training
 
     run_parts(__doc__, friedman, lassonet, noise_columns, auto, layer_factors)

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import optuna
 import torch
-from _timing import header, row, run_parts, sooner, timed
+from _timing import faster, header, row, run_parts, timed
 from joblib.externals.loky import get_reusable_executor
 from sklearn.datasets import load_digits
 from torch import nn
@@ -173,7 +173,7 @@ def by_hooke(make, rows, epochs, seed, device="cpu", **arguments):
 
 def search(data):
     header(
-        "Module", "Loop, s", "Optuna, s", "tune, s", "Sooner", "Test loss: loop", "Optuna", "tune"
+        "Module", "Loop, s", "Optuna, s", "tune, s", "Faster", "Test loss: loop", "Optuna", "tune"
     )
     for make in (mlp, cnn, transformer):
         results = []
@@ -191,19 +191,19 @@ def search(data):
         errors = [
             f"{loss:.3f} ± {spread:.3f}" for loss, spread in zip(losses, spreads, strict=True)
         ]
-        row(make.__name__, *seconds, sooner(min(seconds[:2]), seconds[2]), *errors)
+        row(make.__name__, *seconds, faster(min(seconds[:2]), seconds[2]), *errors)
 
 
 def gpu(data):
     if not torch.cuda.is_available():
         print("\nPyTorch sees no GPU, so the GPU path of tune was not measured.")
         return
-    header("13 strengths on the GPU", "Eager loop, s", "tune, s", "Sooner")
+    header("13 strengths on the GPU", "Eager loop, s", "tune, s", "Faster")
     X, y = (part.cuda() for part in digits(0)[0])
     for name, make, rows in (("MLP", partial(mlp, 50), (X[:, :50], y)), ("CNN", cnn, (X, y))):
         theirs = timed(partial(by_loop, make, rows, 200, 0))[0]
         own = timed(partial(by_hooke, make, rows, 200, 0, "cuda", strengths=STRENGTHS), 2)[0]
-        row(name, theirs, own, sooner(theirs, own))
+        row(name, theirs, own, faster(theirs, own))
 
 
 if __name__ == "__main__":

@@ -39,7 +39,12 @@ def numbers(script, *arguments):
 
 def sizes(data):
     header(
-        "Model", "Rows × inputs", "Classes", "Seconds", "Peak MB, with the data", "R² or accuracy"
+        "Model",
+        "Rows × inputs",
+        "Classes",
+        "Seconds",
+        "Peak MB, with the data",
+        "R² or accuracy",
     )
     for family in ("MLP", "Linear"):
         for n_rows, n_inputs, n_classes in [

@@ -24,7 +24,7 @@ def hooke_network(is_regression):
     import jax
 
     import hooke
-    from hooke.network.training import forget_programs
+    from hooke.network._training import forget_programs
 
     jax.clear_caches()
     forget_programs()  # every fit pays for its own compilation
@@ -35,7 +35,9 @@ METHODS = {
     "hooke": hooke_network,
     "grid": _peers.grid_search,
     "realmlp": _peers.realmlp,
-    "boosting": _peers.boosting,
+    "catboost": _peers.catboost,
+    "lightgbm": _peers.lightgbm,
+    "converged": _peers.converged_grid_search,
 }
 
 
@@ -61,7 +63,7 @@ def summarise(results, tables):
         cells = [results[name].get(table.name) for name in METHODS]
         text = [f"{c['error']:.4g} | {c['seconds']:.1f}" if c else " | " for c in cells]
         print(f"| {table.name}{' †' * table.held_out} | {len(table.y):,} | {' | '.join(text)} |")
-    print("\n| Peer | Tables | Sooner | Once compiled | Error ratio | Median | Worst |")
+    print("\n| Peer | Tables | Faster | Once compiled | Error ratio | Median | Worst |")
     subsets = {"all": (False, True), "tuned on": (False,), "held out †": (True,)}
     for peer in peers:
         for label, wanted in subsets.items():
@@ -77,9 +79,9 @@ def summarise(results, tables):
                     ("error", "error"),
                 )
             )
-            sooner = " | ".join(f"{np.exp(-np.log(ratio).mean()):.2f}×" for ratio in (cold, warm))
+            faster = " | ".join(f"{np.exp(-np.log(ratio).mean()):.2f}×" for ratio in (cold, warm))
             print(
-                f"| {peer} | {len(names)}, {label} | {sooner} "
+                f"| {peer} | {len(names)}, {label} | {faster} "
                 f"| {np.exp(np.log(error_ratio).mean()):.3f} | {np.median(error_ratio):.3f} "
                 f"| {error_ratio.max():.3f} ({names[error_ratio.argmax()]}) |"
             )

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from hooke import HookeWarning, LinearClassifier, LinearRegressor
-from hooke.search import Rows, Scale, Workers, hold_out, make_splits, score_rows, search
+from hooke.search import Grid, TrainingData, Workers, hold_out, make_splits, score_rows, search
 
 
 @dataclass
@@ -23,8 +23,8 @@ class Valley:
     batching: str = "job"
     jobs: list = field(default_factory=list)
 
-    def scale(self):
-        return Scale(1.0, 2, range(-4, 3, 2), 1e-6, 1e6, first_splits=1)
+    def grid(self):
+        return Grid(1.0, 2, range(-4, 3, 2), 1e-6, 1e6, first_splits=1)
 
     def scores(self, jobs):
         self.jobs += jobs
@@ -99,7 +99,7 @@ def test_default_splits_keep_copies_and_groups_together_and_balance_classes(seed
     origin = random.permutation(np.repeat(np.arange(100), 3))
     X, labels = random.normal(size=(100, 3))[origin], (origin < 20).astype(float)[:, None]
     for groups, units in ((None, origin), (origin // 2, origin // 2)):
-        rows = Rows(X, labels, np.ones(300), True, groups)
+        rows = TrainingData(X, labels, np.ones(300), True, groups)
         for train, validation in [*make_splits(rows, 5, seed), hold_out(rows, 0.2, seed)]:
             assert not set(units[train]) & set(units[validation])
             assert labels[validation].mean() == pytest.approx(0.2, abs=0.1)

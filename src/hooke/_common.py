@@ -45,6 +45,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def row_blocks(n_rows: int, n_columns: int, cells: int = 1 << 18, least: int = 16) -> list[slice]:
+    """Slices of rows small enough that their temporaries stay in the cache."""
+    size = max(cells // max(n_columns, 1), least)
+    return [slice(start, start + size) for start in range(0, n_rows, size)]
+
+
 class lazy(Generic[T]):
     """`functools.cached_property` without the lock that, in Python 3.11, all instances share."""
 

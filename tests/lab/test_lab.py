@@ -49,8 +49,8 @@ def test_a_penalty_equals_a_budget(shape):
 def test_every_panel_draws_at_the_ends_of_its_controls_in_both_languages():
     pytest.importorskip("marimo")
     from hooke import plots
-    from hooke.lab.page import texts
-    from hooke.lab.panels import PANELS
+    from hooke.lab._page import texts
+    from hooke.lab._panels import PANELS
 
     assert {k: set(v) for k, v in texts("en").items()} == {
         k: set(v) for k, v in texts("ru").items()

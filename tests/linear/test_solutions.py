@@ -70,7 +70,7 @@ def test_the_solver_for_large_problems_agrees_with_the_exact_one(monkeypatch, fo
     classes = np.searchsorted(np.quantile(y, np.arange(1, 9) / 9), y)
     model = LinearClassifier(penalty, gamma=0.05)
     exact = model.fit(X, classes, weights).predict_proba(X)
-    monkeypatch.setattr("hooke.linear.newton._DENSE_PARAMETERS", 0)
+    monkeypatch.setattr("hooke.linear._newton._DENSE_PARAMETERS", 0)
     assert_allclose(model.fit(X, classes, weights).predict_proba(X), exact, atol=1e-6)
 
 

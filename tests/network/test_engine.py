@@ -11,9 +11,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Ridge
 
 from hooke import LinearClassifier, MLPClassifier, MLPRegressor
-from hooke.network import solver
-from hooke.network.forward import ACTIVATIONS, Network
-from hooke.objective import Deviance, SquaredError
+from hooke._likelihoods import Deviance, SquaredError
+from hooke.network import _solver as solver
+from hooke.network._forward import ACTIVATIONS, Network
 
 QUICK = {"hidden_layer_sizes": (8,), "max_steps": 300, "ensemble": 2}
 

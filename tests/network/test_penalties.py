@@ -15,7 +15,7 @@ from hooke import (
     MLPClassifier,
     MLPRegressor,
 )
-from hooke.network import curvature
+from hooke.network import _curvature as curvature
 from tests.linear.test_solutions import Nonnegative
 
 SMALL = {"hidden_layer_sizes": (8,), "activation": "tanh", "max_steps": 600, "ensemble": 1}

@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from hooke.analysis.dataset import Roles, read_table
-from hooke.tables import records
-from hooke.tables.reading import ReadOptions, TableFile
+from hooke.analysis._dataset import Roles, read_table
+from hooke.tables import _records as records
+from hooke.tables._reading import ReadOptions, TableFile
 
 _random = np.random.default_rng(0)
 CLEAN = pd.DataFrame(

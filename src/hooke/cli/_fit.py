@@ -17,7 +17,7 @@ from hooke.cli import _options as options
 from hooke.cli._terminal import say
 
 if TYPE_CHECKING:
-    from hooke.analysis.fitting import Analysis
+    from hooke.analysis._fitting import Analysis
 
 _MOST_NAMES, _MOST_WARNINGS = 14, 8
 
@@ -129,14 +129,16 @@ def fit(
         for name, f in _pairs("--input-factor", input_factor).items()
     }
 
-    from hooke.analysis.dataset import Roles, read_table
-    from hooke.tables.reading import TableFile
+    from hooke.analysis._dataset import Roles, read_table
+    from hooke.tables._reading import TableFile
 
     reading = options.read_options(sheet, separator, encoding, header, decimal, dates)
     roles = Roles(target, task, group, time, weight, drop or (), _pairs("--type", types))
     table = read_table(TableFile(file, reading, [target]), roles)
 
-    from hooke.analysis import applying, fitting, wording
+    from hooke.analysis import _applying as applying
+    from hooke.analysis import _fitting as fitting
+    from hooke.analysis import _wording as wording
 
     tested = None
     if test:
@@ -161,7 +163,7 @@ def fit(
     )
     with _cluster(scheduler), ThreadPoolExecutor(1) as idle_core:
         if model != "linear":
-            import_module("hooke.network.solver")
+            import_module("hooke.network._solver")
             idle_core.submit(import_module, "hooke.report")  # while the network compiles
         analysis = fitting.analyse(table, settings, tested)
     analysis.model.card_ = applying.model_card(analysis)
@@ -215,8 +217,8 @@ def _cluster(address: str | None) -> Iterator[None]:
 
 
 def _write(analysis: "Analysis", source: Path, model_path: Path, report_path: Path) -> None:
+    from hooke._storage import replacing
     from hooke.report import render
-    from hooke.storage import replacing
 
     page = render(analysis, source.name, shlex.join(["hooke", *sys.argv[1:]]))
     model_path.parent.mkdir(parents=True, exist_ok=True)
@@ -228,7 +230,7 @@ def _write(analysis: "Analysis", source: Path, model_path: Path, report_path: Pa
 
 
 def _show(analysis: "Analysis", model_path: Path, report_path: Path) -> None:
-    from hooke.analysis import wording
+    from hooke.analysis import _wording as wording
 
     table, model = analysis.table, analysis.model
     say("Rows", f"{len(table.data):,} of {table.n_rows:,} used")

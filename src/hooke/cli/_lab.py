@@ -18,6 +18,6 @@ def lab(
             "The lab needs Hooke's 'lab' extra (hooke[lab]). In Hooke's folder, run: "
             "pip install '.[lab]'"
         )
-    from hooke.lab.server import serve
+    from hooke.lab._server import serve
 
     serve(port, browser)

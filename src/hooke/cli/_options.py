@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 if TYPE_CHECKING:
-    from hooke.tables.reading import ReadOptions
+    from hooke.tables._reading import ReadOptions
 
 File = Annotated[
     Path, typer.Argument(metavar="FILE", help="CSV, TSV or spaced text, gzip, Parquet or Excel.")
@@ -42,7 +42,7 @@ def read_options(
     decimal: str | None,
     dates: str | None,
 ) -> "ReadOptions":
-    from hooke.tables.reading import ReadOptions
+    from hooke.tables._reading import ReadOptions
 
     separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator or "", separator)
     if separator is not None and len(separator) != 1:

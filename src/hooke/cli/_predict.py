@@ -39,9 +39,9 @@ def predict(
     """Write CSV with a prediction for each row of a file, in order."""
     options.refuse_overwriting([out] if out else [], [_model_file(model), file])
 
-    from hooke.analysis.applying import Applier
-    from hooke.storage import replacing
-    from hooke.tables.writing import csv_text
+    from hooke._storage import replacing
+    from hooke.analysis._applying import Applier
+    from hooke.tables._writing import csv_text
 
     reading = options.read_options(sheet, separator, encoding, header, decimal, dates)
     applier = Applier(_model_file(model), file, reading)
@@ -69,8 +69,8 @@ def evaluate(
     dates: options.Dates = None,
 ) -> None:
     """Score a saved model on a file that has the target."""
-    from hooke.analysis.applying import Applier
-    from hooke.analysis.scores import MEASURES, flatten, with_interval
+    from hooke.analysis._applying import Applier
+    from hooke.analysis._scores import MEASURES, flatten, with_interval
 
     reading = options.read_options(sheet, separator, encoding, header, decimal, dates)
     applier = Applier(_model_file(model), file, reading)

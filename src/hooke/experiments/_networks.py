@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hooke._common import Floats
-from hooke.estimators.mlp import MLPRegressor
+from hooke.estimators._mlp import MLPRegressor
 from hooke.experiments._polynomials import GRID, sample
-from hooke.network.forward import ACTIVATIONS
-from hooke.network.springs import depth_factors
+from hooke.network._forward import ACTIVATIONS
+from hooke.network._springs import depth_factors
 
 
 class Fitted(NamedTuple):

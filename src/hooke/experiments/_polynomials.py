@@ -8,7 +8,7 @@ import numpy as np
 
 from hooke import theory
 from hooke._common import Floats, HookeWarning
-from hooke.estimators.linear import LinearRegressor
+from hooke.estimators._linear import LinearRegressor
 from hooke.penalties import L2
 from hooke.search import SearchResult
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from hooke import theory
 from hooke._common import Floats, check_choice
-from hooke.estimators.linear import LinearRegressor
+from hooke.estimators._linear import LinearRegressor
 from hooke.penalties import L1, L2, GaussianPrior
 
 _ANGLES = np.linspace(0, 2 * np.pi, 121)

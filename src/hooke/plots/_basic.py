@@ -46,7 +46,7 @@ def curves(
     for name in log:
         logarithmic(getattr(ax, f"{name}axis"))
     if faint is not None:
-        gaps = np.full((1, faint.shape[1]), np.nan)  # one broken line draws sooner than many
+        gaps = np.full((1, faint.shape[1]), np.nan)  # one broken line draws faster than many
         ax.plot(
             np.tile(np.append(x, np.nan), faint.shape[1]),
             np.vstack([faint, gaps]).T.ravel(),

@@ -9,10 +9,10 @@ import numpy as np
 from jinja2 import Environment, StrictUndefined
 
 from hooke import __version__, plots, theory
-from hooke.analysis import wording
-from hooke.analysis.fitting import Analysis
+from hooke.analysis import _wording as wording
+from hooke.analysis._fitting import Analysis
 from hooke.conventions import convert
-from hooke.estimators.summary import PENALTY_WORDS, image_address, penalty_name
+from hooke.estimators._summary import PENALTY_WORDS, image_address, penalty_name
 
 _KINDS = {"linear": "linear", "mlp": "network"}
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from hooke._common import HookeWarning, check_choice
 from hooke.search._result import FLAT, SearchResult, paired_gap, summarise
-from hooke.search._solver import Job, Scale, Score, Solver
+from hooke.search._solver import Grid, Job, Score, Solver
 from hooke.search._workers import Workers
 
 Table = dict[float, list[Score]]
@@ -58,7 +58,7 @@ def search(
 
 
 def _explore(solver: Solver, table: Table, rule: str, workers: Workers) -> SearchResult:
-    scale = solver.scale()
+    scale = solver.grid()
     steps: set[int] = set()
     new = [k for k in scale.start if scale.allows(k)]
     first_splits = range(solver.n_splits)[: scale.first_splits]
@@ -83,7 +83,7 @@ def _explore(solver: Solver, table: Table, rule: str, workers: Workers) -> Searc
             return result
 
 
-def _next_steps(scale: Scale, steps: list[int], result: SearchResult) -> list[int]:
+def _next_steps(scale: Grid, steps: list[int], result: SearchResult) -> list[int]:
     """Strengths beyond an end where the curve still falls, or in the gaps beside the best."""
     errors = np.nan_to_num(result.validation_error[-len(steps) :], nan=np.inf)
     best = len(steps) - 1 - int(errors[::-1].argmin())

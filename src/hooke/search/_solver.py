@@ -33,7 +33,7 @@ class Score(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Scale:
+class Grid:
     """Where to look: strengths ``origin · 10^(k / per_decade)``, first for each k in `start`."""
 
     origin: float
@@ -64,7 +64,7 @@ class Solver(Protocol):
     def batching(self) -> Literal["job", "split", "all"]:
         """How much work one call of `scores` should be given."""
 
-    def scale(self) -> Scale:
+    def grid(self) -> Grid:
         """Where an automatic search starts."""
 
     def scores(self, jobs: Sequence[Job]) -> list[Score]:

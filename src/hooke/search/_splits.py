@@ -45,7 +45,7 @@ def _run_starts(continues: Any) -> Indices:
 
 
 @dataclass(frozen=True)
-class Rows:
+class TrainingData:
     """A data set as numbers: inputs, targets of shape (rows, columns), and row weights."""
 
     inputs: Any
@@ -70,7 +70,7 @@ class Rows:
         return rank_rows(self.targets.T, self._input_ranks)
 
     @lazy
-    def units(self) -> Indices:
+    def duplicate_groups(self) -> Indices:
         """A number shared by the rows that a default split keeps together."""
         used = self.weights > 0
         n_used, distinct = used.sum(), np.bincount(self.ranks[used]) > 0
@@ -103,7 +103,7 @@ class Rows:
         return index[first], np.bincount(inverse, self.weights[index])
 
 
-def make_splits(rows: Rows, cv: Any, seed: int) -> list[Split]:
+def make_splits(rows: TrainingData, cv: Any, seed: int) -> list[Split]:
     """Splits from a number of folds, a scikit-learn splitter or index pairs.
 
     Rows of zero weight are in none of them.
@@ -128,7 +128,7 @@ def make_splits(rows: Rows, cv: Any, seed: int) -> list[Split]:
     return splits
 
 
-def _checked(pair: Any, rows: Rows) -> Split:
+def _checked(pair: Any, rows: TrainingData) -> Split:
     everything = np.arange(len(rows))
     try:
         train, validation = (everything[np.asarray(side)] for side in pair)
@@ -146,23 +146,23 @@ def _checked(pair: Any, rows: Rows) -> Split:
     return Split(*(side[rows.weights[side] > 0] for side in (train, validation)))
 
 
-def _folds(rows: Rows, n_folds: int, seed: int) -> list[tuple[Indices, Indices]]:
+def _folds(rows: TrainingData, n_folds: int, seed: int) -> list[tuple[Indices, Indices]]:
     """Shuffled folds, stratified for classes, that keep groups or identical rows together."""
     used = np.flatnonzero(rows.weights > 0)
     labels = rows.targets[used, 0].astype(int) if rows.is_classification else 0 * used
     if rows.groups is None:
-        place = _deal(rows.units[used], labels, seed)
+        place = _deal(rows.duplicate_groups[used], labels, seed)
         fold = np.where(place < 0, -1, place % n_folds)
     else:
         fold = _group_folds(rows.groups[used], labels, n_folds, seed)
     return [(used[fold != k], used[fold == k]) for k in np.unique(fold[fold >= 0])]
 
 
-def hold_out(rows: Rows, share: float, seed: int) -> Split:
+def hold_out(rows: TrainingData, share: float, seed: int) -> Split:
     """One split that holds out about this share of the rows, on the terms of the default folds."""
     labels = (rows.targets[:, 0] * rows.is_classification).astype(int)
     if rows.groups is None:
-        place = _deal(rows.units, labels, seed)
+        place = _deal(rows.duplicate_groups, labels, seed)
         is_held = (place >= 0) & (
             np.floor((place + 1) * share + 0.5) > np.floor(place * share + 0.5)
         )

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.utils.data import IterableDataset, TensorDataset, default_collate
 
 from hooke._common import Indices
-from hooke.search import Rows
+from hooke.search import TrainingData
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,7 @@ class Source:
             batch = (self.collate or default_collate)([self.examples[k] for k in numbers.tolist()])
             yield map_tensors(lambda tensor: tensor.to(self.device), batch), len(numbers)
 
-    def rows(self, groups: Any) -> Rows:
+    def rows(self, groups: Any) -> TrainingData:
         """What the splitters need. A Dataset's contents are unknown, so its rows are distinct."""
         inputs, targets, has_classes = (
             np.arange(len(self))[:, None],
@@ -85,7 +85,7 @@ class Source:
         if groups is not None and len(groups) != len(self):
             raise ValueError(f"The data has {len(self)} rows but groups has {len(groups)}.")
         groups = None if groups is None else np.unique(np.asarray(groups), return_inverse=True)[1]
-        return Rows(inputs, targets, np.ones(len(self)), has_classes, groups)
+        return TrainingData(inputs, targets, np.ones(len(self)), has_classes, groups)
 
 
 def _as_tensor(values: Any) -> Tensor:

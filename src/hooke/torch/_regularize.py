@@ -7,7 +7,7 @@ import torch
 from torch import nn, optim
 
 from hooke._common import check_number
-from hooke.network.springs import Spring
+from hooke.network._springs import Spring
 from hooke.penalties import GroupNorm, Penalty
 from hooke.torch._selection import Selection, select
 from hooke.torch._springs import Target, lay_out

@@ -9,7 +9,7 @@ from typing import Any, TypedDict, Unpack
 from torch import nn
 
 from hooke._common import check_choice, check_number
-from hooke.network.springs import INCREASING, depth_factors
+from hooke.network._springs import INCREASING, depth_factors
 from hooke.torch._roles import Part, find_parts
 
 Patterns = str | Sequence[str]

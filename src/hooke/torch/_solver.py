@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import nn
 
-from hooke import storage
+from hooke import _storage as storage
 from hooke._common import Indices
-from hooke.search import Job, Scale, Score, Split, score_rows
+from hooke.search import Grid, Job, Score, Split, score_rows
 from hooke.torch._data import Source
 from hooke.torch._engines import Engine, train
 from hooke.torch._recipe import Recipe, seeded
@@ -44,11 +44,11 @@ class ModuleSolver:
     def batching(self) -> Literal["job", "split"]:
         return "split" if self.engine.is_stacked else "job"
 
-    def scale(self) -> Scale:
+    def grid(self) -> Grid:
         # In a stack more strengths are nearly free. Alone, each costs a whole run.
         start = range(4 - STACK + 2, 5) if self.engine.is_stacked else range(0, 3, 2)
         lowest, highest = self.origin * 1e-6, self.origin * 1e6
-        return Scale(
+        return Grid(
             self.origin,
             2,
             start,

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from hooke._common import check_choice
-from hooke.network.springs import Spring
+from hooke.network._springs import Spring
 from hooke.penalties import (
     L1,
     L2,

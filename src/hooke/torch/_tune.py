@@ -16,10 +16,10 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor, nn, optim
 
 from hooke._common import check_choice, check_count
-from hooke.network.effort import default_split_count
+from hooke._storage import PathLike
+from hooke.network._plan import default_split_count
 from hooke.penalties import Penalty
 from hooke.search import SearchResult, Split, Workers, check_gamma, make_splits, search
-from hooke.storage import PathLike
 from hooke.torch._data import Source, tensors_in
 from hooke.torch._engines import Engine, train
 from hooke.torch._recipe import Recipe, seeded

@@ -1,0 +1,65 @@
+"""What a reader should know before trusting a result."""
+
+from typing import Any
+
+import numpy as np
+
+from hooke._common import counted
+from hooke.analysis._dataset import Dataset, Table
+from hooke.analysis._scores import Estimate
+from hooke.search import TrainingData
+from hooke.tables import _targets as targets
+from hooke.tables._encoding import FrameEncoding
+
+
+def table(table: Table, encoding: FrameEncoding, rows: TrainingData) -> list[str]:
+    data, target = table.data, rows.targets[:, 0]
+    notes = targets.leak_notes(encoding, rows.inputs, target, rows.is_classification)
+    if not rows.is_classification:
+        notes += filter(None, [targets.stray_target_note(target, data.lines, table.row_noun)])
+    elif (sizes := np.bincount(target.astype(int))).min() < 5:
+        notes.append(
+            f"{int((sizes < 5).sum())} of the classes have under 5 rows: too few to learn or test."
+        )
+    if data.times is None:
+        notes += _order_notes(encoding, rows)
+    if repeats := len(rows) - len(np.unique(rows.duplicate_groups)):
+        notes.append(
+            f"The table repeats {counted(repeats, 'row')}; copies stay on one side of every split."
+        )
+    return table.notes + notes
+
+
+def _order_notes(encoding: FrameEncoding, rows: TrainingData) -> list[str]:
+    for j, column in enumerate(encoding.columns):
+        if column.kind == "date":
+            days = rows.inputs[:, np.argmax(encoding.sources == j)]
+            steps = np.diff(days[~np.isnan(days)])
+            is_ordered = max((steps >= 0).mean(), (steps <= 0).mean()) > 0.95
+            state = "The rows are in order of" if is_ordered else "There are dates in"
+            return [
+                f"{state} {column.name!r}. A random test split flatters a model of the future; "
+                f"to test on the latest rows, add --time {column.name!r}."
+            ]
+    return []
+
+
+def given_test(model: Any, test: Dataset, rows: TrainingData) -> list[str]:
+    notes = [f"In the test file: {finding.message()}" for finding in model.encode(test.inputs)[1]]
+    if (
+        rows.is_classification
+        and (unknown := targets.class_numbers(test.y, model.classes_) < 0).any()
+    ):
+        notes.append(
+            f"The test file has {counted(int(unknown.sum()), 'row')} of a class never seen."
+        )
+    return notes
+
+
+def result(scores: dict[str, Estimate], baselines: dict[str, dict[str, Estimate]]) -> list[str]:
+    measure = next(iter(scores))
+    return [
+        f"On the test rows the model does no better than the {name} baseline."
+        for name in ("constant", "last value")
+        if name in baselines and scores[measure].value >= 0.99 * baselines[name][measure].value
+    ]

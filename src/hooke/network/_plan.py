@@ -1,0 +1,58 @@
+"""How large a network to train, and for how long, given the size of the data."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+_SMALL = 2000
+
+
+@dataclass(frozen=True)
+class TrainingPlan:
+    hidden: tuple[int, ...]
+    batch_size: int
+    steps: int
+    """Of each final network."""
+    search_steps: int
+    ensemble: int
+    rate: float
+
+    def layer_shapes(self, n_inputs: int, n_outputs: int) -> list[tuple[int, int]]:
+        return list(pairwise((n_inputs, *self.hidden, n_outputs)))
+
+    def for_selecting_inputs(self) -> "TrainingPlan":
+        """Room to select, and search runs long enough to show the overfitting of a weak γ."""
+        return replace(self, steps=self.steps * 3 // 2, search_steps=self.search_steps * 9 // 4)
+
+
+def default_split_count(n_rows: int) -> int:
+    """How many of five folds to use: enough for about 1,000 validation rows."""
+    return int(np.clip(round(5000 / n_rows), 1, 5))
+
+
+def plan_training(
+    n_rows: int,
+    hidden: tuple[int, ...] | None,
+    batch_size: int | None,
+    steps: int | None,
+    ensemble: int | None,
+) -> TrainingPlan:
+    """Fill in what the user left open."""
+    is_small = n_rows < _SMALL
+    hidden = ((32, 32) if is_small else (64, 64)) if hidden is None else hidden
+    batch = batch_size or (64 if is_small else 128)
+    # Short runs rank the strengths; the networks that are kept repay longer ones.
+    search = int(np.clip(22 * n_rows**0.5, 600, 20_000))
+    final = (3 if is_small else 2) * search
+    if not hidden:
+        # The answer is known exactly, so the batches' noise must not show in it.
+        batch = batch_size or (64 if n_rows <= 64 else 256 if n_rows <= 256 else 1024)
+        final *= 3
+    elif len(hidden) == 1:
+        # One layer's steps are cheap, and it needs more of them for the same bends.
+        search, final = 3 * search, 4 * final
+    # Adam moves every weight into a unit by about the rate, so wide layers need a lower one.
+    rate = 0.04 * 64 / max(64, *hidden[:-1], sum(hidden[-1:]) / 4)
+    members = ensemble or (1 if not hidden else 8 if is_small else 6)
+    return TrainingPlan(hidden, batch, steps or final, steps or search, members, rate)
