@@ -74,12 +74,12 @@ def test_ids_and_counters_are_ignored_with_the_reason(houses, name, values, why)
     )
 
 
-def test_rare_levels_are_pooled(houses):
+def test_every_level_counts(houses):
     frame, y = houses
-    model = LinearRegressor().fit(
-        frame.assign(town=[f"t{k % 5 if k > 60 else k + 9}" for k in range(400)]), y
-    )
-    assert sum(name.startswith("town") for name in model.encoding_.feature_names) == 6
+    towns = [f"t{k % 5 if k > 60 else k + 9}" for k in range(400)]
+    encoding = LinearRegressor().fit(frame.assign(town=towns), y).encoding_
+    assert sum(name.startswith("town") for name in encoding.feature_names) == len(set(towns))
+    assert [column.is_lookup for column in encoding.columns] == [False, False, False, True]
 
 
 def test_case_and_spaces_do_not_make_new_levels_or_classes(houses):

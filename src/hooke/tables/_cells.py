@@ -14,7 +14,8 @@ from hooke._common import Floats, Mask
 from hooke.tables import _spelling as spelling
 from hooke.tables._column import PERIODS, Column, Spelling
 
-MAX_LEVELS = 100
+MAX_LEVELS = 200_000
+LOOKUP_ABOVE = 32
 READABLE = 0.9
 """The share of filled cells that must be numbers, or dates, for the column to be one."""
 _SAMPLE = 1000
@@ -244,14 +245,17 @@ def _describe_category(cells: pl.Series, is_forced: bool) -> Column:
     ignored = Column(cells.name, "ignored")
     if len(names) + has_missing < 2:
         return replace(ignored, reason="constant" if names else "empty")
-    least = 1 if len(names) <= 10 else 2 + sizes.sum() // 2000
-    n_common = min(int((sizes >= least).sum()), MAX_LEVELS)
     is_unique = len(names) > 10 and len(names) > 0.7 * sizes.sum() and sizes[0] < 0.1 * sizes.sum()
-    is_unique |= len(names) > max(10, 0.3 * sizes.sum()) and bool(_ID_NAME.search(cells.name))
-    if not is_forced and (is_unique or not n_common):
+    if is_unique and not is_forced:
         return replace(ignored, reason="an ID or free text: few of its values repeat")
-    common, rare = tuple(sorted(names[:n_common])), tuple(sorted(names[n_common:]))
-    return Column(cells.name, "category", has_missing=has_missing, levels=common, rare_levels=rare)
+    return Column(
+        cells.name,
+        "category",
+        has_missing=has_missing,
+        levels=tuple(sorted(names[:MAX_LEVELS])),
+        rare_levels=tuple(sorted(names[MAX_LEVELS:])),
+        is_lookup=len(names) > LOOKUP_ABOVE,
+    )
 
 
 def read_levels(cells: pl.Series, column: Column) -> tuple[Floats, Mask]:

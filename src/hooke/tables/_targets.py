@@ -66,10 +66,13 @@ def leak_notes(
     if len(target) < 20 or np.ptp(target) == 0:
         return []
     every = -(-len(target) // 5000)
-    inputs, target = inputs[::every], target[::every]
+    inputs, target = inputs[::every][:, : encoding.n_dense], target[::every]
+    inputs = inputs.toarray() if hasattr(inputs, "toarray") else inputs
     notes = []
     for j, column in enumerate(encoding.columns):
-        own = inputs[:, encoding.sources == j][:, : len(column.feature_names)]
+        if column.is_lookup:
+            continue
+        own = inputs[:, encoding.sources[: encoding.n_dense] == j][:, : len(column.feature_names)]
         known = ~np.isnan(own[:, 0])
         values = (own.argmax(axis=1) if column.kind == "category" else own[:, 0])[known]
         if known.mean() < 0.5 or np.ptp(values) == 0 or np.ptp(target[known]) == 0:
