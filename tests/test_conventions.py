@@ -125,6 +125,34 @@ def test_pytorch(name, loss):
     assert_allclose(model.weight.detach(), exact(TARGETS[loss], loss), atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("name", "penalty"), [("torch.SGD", "l2"), ("hooke.torch", "l2"), ("hooke.torch", "l1")]
+)
+def test_two_logits_for_two_classes(name, penalty):
+    torch = pytest.importorskip("torch")
+    from hooke.torch import regularize
+
+    labels, facts = 1 * (Y[:, 0] > 0), {"loss": "cross_entropy", "penalty": penalty}
+    strength = value(name, n_outputs=2, **facts)
+    model = torch.nn.Linear(3, 2, bias=False).double()
+    torch.nn.init.zeros_(model.weight)
+    optimizer = torch.optim.SGD(model.parameters(), 0.9, weight_decay=strength * ("SGD" in name))
+    if name == "hooke.torch":
+        regularize(model, optimizer, penalty, strength)
+    for _ in range(300):
+        optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(model(torch.tensor(X)), torch.tensor(labels)).backward()
+        optimizer.step()
+    expected = exact(labels, "cross_entropy", penalty)
+    assert expected.any()
+    assert_allclose(model.weight.detach().diff(dim=0), expected, atol=1e-4)
+    # scikit-learn has one logit, like Hooke, and Keras and Optax have two, like PyTorch.
+    assert value("sklearn.LogisticRegression", n_outputs=2) == value("sklearn.LogisticRegression")
+    for peer in ("keras.L2", "optax.add_decayed_weights"):
+        two, three = (value(peer, loss="cross_entropy", n_outputs=k) for k in (2, 3))
+        assert two == pytest.approx(2 * three)
+
+
 @pytest.mark.parametrize("loss", TARGETS)
 def test_optax(loss):
     import jax

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, Literal
 
 from hooke._common import check_choice, check_count, check_number
 
@@ -69,11 +69,16 @@ class Convention:
     loss: str | None = None
     """The only loss that it has."""
     is_inverse: bool = False
+    """Whether a larger number is a weaker penalty."""
+    logit_per_class: bool = False
+    """Whether its cross-entropy gives two classes two logits, where Hooke has one."""
 
 
 def _textbook(error: Callable[[_Problem], float], half_penalty: bool) -> Convention:
     share = 0.5 if half_penalty else 1.0
-    return Convention("λ", lambda p: error(p) * share, lambda p: error(p) * share)
+    return Convention(
+        "λ", lambda p: error(p) * share, lambda p: error(p) * share, logit_per_class=True
+    )
 
 
 def _summed(p: _Problem) -> float:
@@ -86,11 +91,13 @@ _ERRORS: dict[str, Callable[[_Problem], float]] = {
     "mean": lambda p: _summed(p) * p["n_samples"],
     "half_mean": lambda p: 2 * _summed(p) * p["n_samples"],
 }
-_COUPLED_DECAY = Convention("weight_decay", lambda p: p.mean_loss / 2)
+_COUPLED_DECAY = Convention("weight_decay", lambda p: p.mean_loss / 2, logit_per_class=True)
 
 CONVENTIONS: dict[str, Convention] = {
     "gamma": Convention("gamma", lambda p: 1.0, lambda p: 1.0),
-    "hooke.torch": Convention("strength", lambda p: p.mean_loss, lambda p: p.mean_loss),
+    "hooke.torch": Convention(
+        "strength", lambda p: p.mean_loss, lambda p: p.mean_loss, logit_per_class=True
+    ),
     **{
         f"textbook.{name}{'+half' * half}": _textbook(error, half)
         for name, error in _ERRORS.items()
@@ -112,8 +119,8 @@ CONVENTIONS: dict[str, Convention] = {
     "torch.SGD": _COUPLED_DECAY,
     "torch.Adam": _COUPLED_DECAY,
     "optax.add_decayed_weights": _COUPLED_DECAY,
-    "keras.L2": Convention("l2", lambda p: p.mean_loss),
-    "keras.L1": Convention("l1", None, lambda p: p.mean_loss),
+    "keras.L2": Convention("l2", lambda p: p.mean_loss, logit_per_class=True),
+    "keras.L1": Convention("l1", None, lambda p: p.mean_loss, logit_per_class=True),
     "glmnet": Convention(
         "lambda",
         lambda p: p.total_weight / (p["target_std"] if p.is_squared else 1),
@@ -130,8 +137,8 @@ def convert(
     *,
     n_samples: int | None = None,
     n_outputs: int = 1,
-    loss: str | None = None,
-    penalty: str | None = None,
+    loss: Literal["mse", "cross_entropy", "binary_cross_entropy"] | None = None,
+    penalty: Literal["l2", "l1", "elasticnet"] | None = None,
     l1_ratio: float | None = None,
     batch_size: int | None = None,
     total_weight: float | None = None,
@@ -145,27 +152,47 @@ def convert(
 
     A formula that needs an argument you left out raises an error that names it.
 
-    >>> convert(1e-4, source="torch.SGD", target="sklearn.Ridge", n_samples=5000)
-    0.25
-
     Parameters
     ----------
-    source, target
+    value : float
+        The number as the source library takes it.
+    source, target : str
         Names from `hooke.conventions.CONVENTIONS`. ``"gamma"`` is Hooke's own.
-    n_samples, n_outputs, total_weight
-        Training rows, outputs (or labels), and the sum of the row weights if there are any.
-    loss
-        "mse", "cross_entropy" or "binary_cross_entropy". By default the one that a named model
-        has, else "mse".
-    penalty, l1_ratio
-        "l2", "l1" or "elasticnet" with its ratio. By default what the names imply, else "l2".
-    batch_size
+    n_samples : int, optional
+        The number of training rows.
+    n_outputs : int, default=1
+        The number of outputs, labels or classes. Under ``"cross_entropy"``, give 2 for two
+        classes: PyTorch, Keras and Optax then have two logits where Hooke has one. Any other
+        number stands for three classes or more.
+    loss : {"mse", "cross_entropy", "binary_cross_entropy"}, optional
+        By default the one that a named model has, else ``"mse"``.
+    penalty : {"l2", "l1", "elasticnet"}, optional
+        By default what the names imply, else ``"l2"``.
+    l1_ratio : float, optional
+        The L1 share of an elastic net.
+    batch_size : int, optional
         For scikit-learn's MLP (200 by default) and AdamW.
-    target_std
+    total_weight : float, optional
+        The sum of the sample weights, if there are any.
+    target_std : float, optional
         For glmnet's Gaussian ridge, which divides its penalty by it.
-    learning_rate, new_n_samples, new_batch_size, new_learning_rate
+    learning_rate : float, optional
+        For AdamW.
+    new_n_samples, new_batch_size, new_learning_rate : optional
         AdamW has no γ. From AdamW to AdamW, the decay is carried to the new rows, batch and rate
         so that its timescale, ``batch / (rows · rate · decay)`` epochs, stays the same.
+
+    Returns
+    -------
+    float
+        The number to give to `target`.
+
+    Examples
+    --------
+    >>> convert(1e-4, source="torch.SGD", target="sklearn.Ridge", n_samples=5000)
+    0.25
+    >>> convert(1e-4, source="torch.SGD", n_samples=5000, loss="cross_entropy", n_outputs=2)
+    0.25
     """
     check_number("value", value)
     counts = {"n_samples": n_samples, "n_outputs": n_outputs, "batch_size": batch_size}
@@ -214,15 +241,32 @@ def convert(
 def convert_elastic_net(
     value: float, l1_ratio: float, source: str, target: str = "gamma", **facts: Any
 ) -> tuple[float, float]:
-    """The strength and the L1 ratio under `target`; other arguments are those of `convert`.
+    """The strength and the L1 ratio that give the same fit under `target`.
 
+    Parameters
+    ----------
+    value, l1_ratio : float
+        The strength and the L1 share as the source library takes them.
+    source, target : str
+        Names from `hooke.conventions.CONVENTIONS`. ``"gamma"`` is Hooke's own.
+    **facts
+        The keyword arguments of `convert`, such as ``n_samples``.
+
+    Returns
+    -------
+    value, l1_ratio : float
+        The two numbers to give to `target`.
+
+    Examples
+    --------
     >>> convert_elastic_net(0.1, 0.5, source="sklearn.ElasticNet", n_samples=100)
     (15.0, 0.6666666666666666)
     """
     _check_ratio(l1_ratio)
+    shares: dict[Literal["l1", "l2"], float] = {"l1": l1_ratio, "l2": 1 - l1_ratio}
     l1, l2 = (
-        weight and weight * _plain(convert(1, source, target, penalty=part, **facts), target)
-        for part, weight in (("l1", l1_ratio), ("l2", 1 - l1_ratio))
+        share and share * _plain(convert(1, source, target, penalty=part, **facts), target)
+        for part, share in shares.items()
     )
     check_number("value", value)
     return _plain(_plain(value, source) * (l1 + l2), target), l1 / (l1 + l2)
@@ -280,6 +324,10 @@ def _factor(name: str, part: str, problem: _Problem) -> float:
     formula = getattr(CONVENTIONS[name], part)
     if formula is None:
         raise ValueError(f"{name} has no {part.upper()} penalty, and no strength equals another's.")
+    is_two_classes = problem["loss"] == "cross_entropy" and problem["n_outputs"] == 2
+    if part == "l2" and is_two_classes and CONVENTIONS[name].logit_per_class:
+        # Two logits settle at w/2 and −w/2, which halves Σw² and leaves Σ|w| as it is.
+        return float(formula(problem)) / 2
     return float(formula(problem))
 
 

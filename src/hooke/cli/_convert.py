@@ -28,7 +28,13 @@ def convert(
         int | None, Option("--n-samples", "--rows", metavar="N", help="Training rows.")
     ] = None,
     n_outputs: Annotated[
-        int, Option("--n-outputs", "--outputs", metavar="K", help="Outputs or labels.")
+        int,
+        Option(
+            "--n-outputs",
+            "--outputs",
+            metavar="K",
+            help="Outputs, labels or classes. Give 2 for cross_entropy over two classes.",
+        ),
     ] = 1,
     loss: Annotated[
         Literal["mse", "cross_entropy", "binary_cross_entropy"] | None,
