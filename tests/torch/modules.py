@@ -1,7 +1,11 @@
 """Small modules of the usual kinds, each with data that it can learn."""
 
+import pytest
 import torch
 from torch import nn
+
+NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+DEVICES = ["cpu", pytest.param("cuda", marks=NEEDS_GPU)]
 
 
 def mlp():

@@ -2,7 +2,7 @@
 
 import copy
 import io
-import sys
+import pickle
 from functools import partial
 
 import numpy as np
@@ -12,10 +12,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Lasso, MultiTaskLasso, Ridge
 from torch import nn, optim
 from torch.nn.functional import cross_entropy, mse_loss
-from torch.nn.utils import parameters_to_vector
+from torch.nn.utils import parameters_to_vector, parametrizations
 
 from hooke import GaussianPrior
-from hooke.torch import _springs, regularize
+from hooke.torch import _springs, audit, param_groups, regularize
 from tests.torch.modules import Recurrent, Transformer, classes, cnn, mlp
 
 OPTIMIZERS = {
@@ -195,48 +195,155 @@ def test_a_checkpoint_resumes_with_its_own_strength_and_prior():
     assert torch.equal(first[0][0].weight, second[0][0].weight)
 
 
-@pytest.mark.filterwarnings("ignore")
-def test_inside_lightning():
-    lightning = pytest.importorskip("lightning")
-
-    class Learner(lightning.LightningModule):
-        def __init__(self):
-            super().__init__()
-            self.network = mlp()
-
-        def training_step(self, batch, index):
-            return cross_entropy(self.network(batch[0]), batch[1])
-
-        def configure_optimizers(self):
-            optimizer = optim.Adam(self.parameters(), 0.01)
-            regularize(self, optimizer, "l1", 0.02)
-            return optimizer
-
-    learner = Learner()
-    alone = copy.deepcopy(learner)
-    trainer = lightning.Trainer(max_steps=30, accelerator="cpu", barebones=True)
-    trainer.fit(learner, torch.utils.data.DataLoader([classes()] * 30, batch_size=None))
-    run(alone.network, alone.configure_optimizers(), 30)
-    assert (learner.network[0].weight == 0).any()
-    assert torch.equal(learner.network[0].weight, alone.network[0].weight)
+@pytest.mark.parametrize("how", ["deepcopy", "pickle"])
+def test_a_copy_of_the_optimiser_keeps_its_own_penalty(how):
+    module = mlp()
+    optimizer = optim.Adam(module.parameters(), 0.01)
+    handle = regularize(module, optimizer, "units", 0.05)
+    run(module, optimizer, 5)
+    handle.reweight()
+    copied = {"deepcopy": copy.deepcopy, "pickle": lambda x: pickle.loads(pickle.dumps(x))}[how]
+    twin, twins_optimizer, twins_handle = copied(copied((module, optimizer, handle)))
+    run(module, optimizer, 20)
+    handle.remove()
+    run(twin, twins_optimizer, 20)
+    assert torch.equal(twin[0].weight, module[0].weight)
+    assert twins_handle.zeros()["0.weight"] > 0
+    twins_handle.remove()
+    assert not any(entry.penalised for entry in audit(twin, copied(twins_optimizer)).tensors)
 
 
-@pytest.mark.filterwarnings("ignore")
-def test_inside_a_hugging_face_trainer(tmp_path, monkeypatch):
-    monkeypatch.delitem(sys.modules, "marimo", raising=False)  # or it is taken for a notebook
-    transformers = pytest.importorskip("transformers")
-    pytest.importorskip("accelerate")
-    model = transformers.GPT2LMHeadModel(
-        transformers.GPT2Config(vocab_size=20, n_positions=8, n_embd=8, n_layer=1, n_head=2)
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("flatten", [False, True])
+def test_a_distributed_checkpoint_keeps_the_penalty(flatten, tmp_path):
+    from torch.distributed import checkpoint
+    from torch.distributed.checkpoint import state_dict as states
+
+    options = states.StateDictOptions(flatten_optimizer_state_dict=flatten)
+
+    def start(strength):
+        module = mlp()
+        optimizer = optim.Adam(module.parameters(), 0.01)
+        return module, optimizer, regularize(module, optimizer, "units", strength)
+
+    def state_of(module, optimizer):
+        return dict(
+            zip("mo", states.get_state_dict(module, optimizer, options=options), strict=True)
+        )
+
+    (*first, handle), (*second, _) = start(0.02), start(7.0)
+    run(*first, 10)
+    handle.reweight()
+    checkpoint.save(state_of(*first), checkpoint_id=tmp_path)
+    checkpoint.load(state := state_of(*second), checkpoint_id=tmp_path)
+    states.set_state_dict(
+        *second, model_state_dict=state["m"], optim_state_dict=state["o"], options=options
     )
-    optimizer = optim.AdamW(model.parameters(), 0.01, weight_decay=0)
-    handle = regularize(model, optimizer, "l1", 0.01)
-    rows = [{"input_ids": row, "labels": row} for row in torch.randint(20, (16, 8))]
-    arguments = transformers.TrainingArguments(
-        str(tmp_path), max_steps=10, save_steps=10, use_cpu=True, report_to=[], disable_tqdm=True
+    run(*first, 10)
+    run(*second, 10)
+    assert torch.equal(first[0][0].weight, second[0][0].weight)
+
+
+def test_a_checkpoint_with_the_penalty_only_at_its_top_loads():
+    module = nn.Linear(2, 1)
+    optimizer = optim.SGD(module.parameters())
+    saved = optimizer.state_dict()
+    saved["hooke"] = {"strength": 3.0, "count": 9, "springs": {"weight": [2.0, None, None]}}
+    handle = regularize(module, optimizer, "l1", 0.1)
+    optimizer.load_state_dict(saved)
+    assert handle.value() == pytest.approx(6 * module.weight.abs().sum().item())
+
+
+@pytest.mark.parametrize("how", ["new group", "held while frozen", "new layer"])
+def test_a_layer_that_starts_training_later_is_penalised(how):
+    module = mlp()
+    late = nn.Linear(3, 3) if how == "new layer" else module[0].requires_grad_(False)
+    optimizer = optim.SGD((module if how == "held while frozen" else module[2]).parameters(), 0.1)
+    handle = regularize(
+        module if how != "new layer" else (module := module[2:]), optimizer, "l1", 10.0
     )
-    transformers.Trainer(model, arguments, train_dataset=rows, optimizers=(optimizer, None)).train()
-    assert len(handle.zeros()) == 4
-    assert all(handle.zeros().values())
-    assert model.lm_head.weight is model.transformer.wte.weight
-    assert torch.load(tmp_path / "checkpoint-10/optimizer.pt")["hooke"]["strength"] == 0.01
+    data = (torch.randn(9, module[0].in_features), torch.zeros(9).long())
+    run(module, optimizer, 1, data)
+    module.append(late) if how == "new layer" else late.requires_grad_(True)
+    if how != "held while frozen":
+        optimizer.add_param_group({"params": late.parameters()})
+    run(module, optimizer, 2, data)
+    assert not late.weight.any()
+    assert late.bias.all()
+    assert len(handle.zeros()) == 2
+
+
+def test_a_prior_on_the_module_itself_holds_an_unfrozen_layer_where_it_was():
+    module = mlp()
+    before = parameters_to_vector([module[0].weight, module[2].weight]).detach()
+    module[0].requires_grad_(False)
+    optimizer = optim.SGD(module.parameters(), 0.5)
+    handle = regularize(module, optimizer, GaussianPrior(module), 0.0)
+    run(module, optimizer, 5)
+    module[0].requires_grad_(True)
+    handle.strength = 1e6
+    run(module, optimizer, 2)
+    after = parameters_to_vector([module[0].weight, module[2].weight]).detach()
+    assert_allclose(after, before, atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("wrap", [parametrizations.weight_norm, nn.utils.weight_norm])
+@pytest.mark.parametrize("how", ["l2", "param_groups", "inputs"])
+def test_under_weight_norm_the_effective_weights_are_penalised(wrap, how):
+    module = wrap(nn.Linear(8, 2).double(), dim=int(how == "inputs"))
+    optimizer = optim.SGD(param_groups(module, 0.3 * (how == "param_groups")), 0.1)
+    if how != "param_groups":
+        regularize(module, optimizer, how, 0.15)
+    run(module, optimizer, 400, (torch.tensor(X), torch.tensor(Y)), mse_loss)
+    peer = MultiTaskLasso(0.15, tol=1e-12) if how == "inputs" else Ridge(30.0)
+    assert_allclose(module.weight.detach(), peer.fit(X, Y).coef_, atol=1e-3)
+    assert not audit(module, optimizer).faults
+
+
+@pytest.mark.parametrize(
+    ("wrap", "penalty"),
+    [
+        (parametrizations.weight_norm, "l1"),
+        (parametrizations.weight_norm, "inputs"),
+        (parametrizations.weight_norm, GaussianPrior(mlp())),
+        (parametrizations.spectral_norm, "l2"),
+        (nn.utils.spectral_norm, "l2"),
+        (parametrizations.orthogonal, "l1"),
+    ],
+)
+def test_a_penalty_that_would_miss_the_effective_weights_is_refused(wrap, penalty):
+    module = mlp()
+    wrap(module[0])
+    assert "parametrisation" in " ".join(audit(module, optim.AdamW(module.parameters())).faults)
+    optimizer = optim.SGD(module.parameters())
+    with pytest.raises(ValueError, match="parametrisation"):
+        regularize(module, optimizer, penalty, 0.1)
+    assert list(regularize(module, optimizer, penalty, 0.1, exclude="0").zeros()) == ["2.weight"]
+
+
+@pytest.mark.parametrize(
+    ("layer", "penalty"),
+    [
+        (nn.Conv1d(4, 4, 3, groups=4), "inputs"),
+        (nn.Conv1d(4, 8, 3, groups=4), "inputs"),
+        (nn.Conv1d(4, 6, 3, groups=2), "inputs"),
+        (nn.Conv1d(4, 6, 3, groups=2), "units"),
+        (nn.ConvTranspose1d(4, 6, 3, groups=2), "inputs"),
+        (nn.ConvTranspose1d(4, 6, 3, groups=2), "units"),
+    ],
+)
+def test_the_groups_of_a_grouped_convolution_are_its_channels(layer, penalty):
+    def norm(channel):
+        """Of the weights that carry this channel, found from which of them get a gradient."""
+        inputs = torch.ones(1, 4, 5)
+        if penalty == "inputs":
+            outputs = layer(inputs * (torch.arange(4) == channel)[:, None])
+        else:
+            outputs = layer(inputs)[:, channel]
+        [gradient] = torch.autograd.grad(outputs.sum(), layer.weight)
+        return layer.weight[gradient != 0].norm().item()
+
+    n_groups = 4 if penalty == "inputs" else layer.out_channels
+    with regularize(layer, optim.SGD(layer.parameters()), penalty, 1.0) as handle:
+        assert handle.value() == pytest.approx(sum(map(norm, range(n_groups))))

@@ -9,6 +9,7 @@ import torch
 from torch import nn, optim
 
 from hooke.torch import audit, param_groups, regularize
+from hooke.torch._steps import is_decoupled
 from tests.torch.modules import Recurrent, Transformer, cnn, mlp
 
 
@@ -84,3 +85,29 @@ def test_audit_finds_each_fault():
 def test_jax_is_never_loaded():
     code = "import sys, hooke.torch; print('jax' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+def test_audit_finds_decay_on_sparse_gradients():
+    table = nn.Embedding(5, 3, sparse=True)
+    optimizer = optim.SGD(param_groups(table, 0.1, embeddings=True))
+    assert "sparse gradients" in audit(table, optimizer, embeddings=True).faults[0]
+
+
+@pytest.mark.parametrize(
+    "kind", [optim.AdamW, optim.Muon, optim.Adafactor, optim.Adam, optim.Adagrad]
+)
+def test_decoupled_decay_is_told_from_coupled(kind):
+    weight = nn.Parameter(torch.full((2, 2), 3.0))
+    optimizer = kind([weight], lr=0.1, weight_decay=0.5)
+    weight.grad = torch.full((2, 2), 0.0 if kind is not optim.Adafactor else 1e-30)
+    optimizer.step()
+    shrank_directly = torch.allclose(weight, torch.tensor(3 * (1 - 0.1 * 0.5)))
+    assert is_decoupled(optimizer, optimizer.defaults) == shrank_directly
+
+
+def test_a_parametrised_tensor_decays_only_when_it_is_named():
+    module = mlp()
+    nn.utils.parametrizations.spectral_norm(module[0])
+    with pytest.raises(ValueError, match="parametrisation"):
+        param_groups(module, 0.1)
+    assert len(param_groups(module, 0.1, include="*.original")[0]["params"]) == 2

@@ -95,7 +95,7 @@ def _single(
         module, as_groups(parts, 0.0 if recipe.penalty else strengths[0]), for_graph
     )
     if recipe.penalty:
-        Regularizer(optimizer, lay_out(parts, recipe.penalty), strengths[0])
+        Regularizer(optimizer, lambda: lay_out(parts, recipe.penalty), strengths[0])
     tensors = list(module.parameters())
 
     def update(batch: Any) -> Tensor:
@@ -140,7 +140,7 @@ def _stacked(
         column = target.tensor.new_tensor(strengths).reshape(-1, *[1] * (target.tensor.ndim - 1))
         target.spring = target.spring._replace(factor=target.spring.factor * column)
     if recipe.penalty:
-        Regularizer(optimizer, targets, 1.0)
+        Regularizer(optimizer, lambda: targets, 1.0)
     group_of = {id(tensor): group for group in optimizer.param_groups for tensor in group["params"]}
     # The same dropout masks for all, as if each had run alone from the same seed.
     losses_of = torch.vmap(

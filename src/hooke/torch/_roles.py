@@ -1,10 +1,13 @@
 """What each tensor of a module is for."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Literal, NamedTuple, get_args
 
-from torch import nn
+from torch import Size, nn
+from torch.nn.utils.parametrize import is_parametrized
 
 _NORMS = (nn.modules.batchnorm._NormBase, nn.GroupNorm, nn.LayerNorm, nn.RMSNorm)
 _LAYERS = (
@@ -12,19 +15,30 @@ _LAYERS = (
     *(nn.RNNBase, nn.RNNCellBase, nn.MultiheadAttention),
 )
 _LOOKUP_NAME = re.compile(r"(^|_)(pos|pe|position\w*|emb|embed\w*|tokens?|cls)($|_)", re.IGNORECASE)
-_GAIN_NAME = re.compile(r"gamma|beta|gain|scale|weight_g|original0")
-_FIRST_COUNTS = ("frozen", "declared", "norm", "bias", "embedding", "gain", "weight")
-"""For a tensor that is tied into several places."""
+_GAIN_NAME = re.compile(r"gamma|beta|gain|scale")
+
+Role = Literal["frozen", "declared", "norm", "bias", "embedding", "gain", "weight"]
+"""A tensor that is tied into several places gets the one of its roles that is listed first."""
+Form = Literal["magnitude", "direction", "parametrised"]
+"""A tensor's part in computing the effective weights: weight_norm's g or v, or any other."""
+_FORMS = {
+    "magnitude": ": their norms under weight_norm",
+    "direction": ": only their direction under weight_norm",
+    "parametrised": ", before a parametrisation",
+}
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class TensorInfo:
     """One tensor, however many names it has."""
 
     names: tuple[str, ...]
     tensor: nn.Parameter
     owner: nn.Module
-    role: str
+    shape: Size
+    """That of the effective weights, which under weight_norm is not the tensor's."""
+    form: Form | None
+    role: Role
     reason: str
     norm_after: nn.Module | None
     """The normalisation that undoes any scaling of these weights."""
@@ -32,39 +46,91 @@ class Part:
     """Multiplies the strength; 0 where the tensor is exempt."""
 
     @property
+    def is_sparse(self) -> bool:
+        """Whether its gradient is a sparse tensor."""
+        gradient = self.tensor.grad
+        is_lookup = isinstance(self.owner, nn.Embedding | nn.EmbeddingBag) and self.owner.sparse
+        return is_lookup or (gradient is not None and gradient.is_sparse)
+
+    @property
     def name(self) -> str:
         return self.names[0]
 
 
-def find_parts(module: nn.Module) -> list[Part]:
+def describe_tensors(module: nn.Module) -> list[TensorInfo]:
     """In the order of definition."""
     if not isinstance(module, nn.Module):
         raise TypeError(f"Expected a torch.nn.Module; got a {type(module).__name__}.")
-    declared, parts = _declared_exempt(module), dict[int, Part]()
+    declared, infos = _declared_exempt(module), dict[int, TensorInfo]()
     norms = _norms_after(module)
-    for prefix, owner in module.named_modules(remove_duplicate=False):
-        for own_name, tensor in owner.named_parameters(recurse=False, remove_duplicate=False):
-            name = f"{prefix}.{own_name}".lstrip(".")
-            if nn.parameter.is_lazy(tensor):
-                raise ValueError(f"{name} has no shape yet. Run the module on one batch first.")
-            role, reason = _role(owner, own_name, tensor)
-            if _is_flattened(owner, own_name, tensor):
-                raise ValueError(
-                    f"{name} is flattened, which hides whether it holds weights or biases. Use "
-                    "the module before it is wrapped or flattened."
-                )
-            if not tensor.requires_grad:
-                role, reason = "frozen", "frozen"
-            elif getattr(tensor, "_no_weight_decay", False) or any(
-                f"{name}.".startswith(f"{exempt}.") for exempt in declared
-            ):
-                role, reason = "declared", "the module declares no weight decay for it"
-            part = Part((name,), tensor, owner, role, reason, norms.get(owner))
-            if earlier := parts.get(id(tensor)):
-                ruling = min(earlier, part, key=lambda p: _FIRST_COUNTS.index(p.role))
-                part = replace(ruling, names=(*earlier.names, name))
-            parts[id(tensor)] = part
-    return list(parts.values())
+    for name, tensor, place in _places(module, ""):
+        if nn.parameter.is_lazy(tensor):
+            raise ValueError(f"{name} has no shape yet. Run the module on one batch first.")
+        if _is_flattened(place.owner, name.rpartition(".")[2], tensor) and not place.form:
+            raise ValueError(
+                f"{name} is flattened, which hides whether it holds weights or biases. Use "
+                "the module before it is wrapped or flattened."
+            )
+        role, reason = _role(place.owner, place.name, place.like)
+        if place.form and role in ("weight", "embedding"):
+            reason += _FORMS[place.form]
+        if not tensor.requires_grad:
+            role, reason = "frozen", "frozen"
+        elif getattr(tensor, "_no_weight_decay", False) or any(
+            f"{name}.".startswith(f"{exempt}.") for exempt in declared
+        ):
+            role, reason = "declared", "the module declares no weight decay for it"
+        owner = place.owner
+        info = TensorInfo(
+            (name,), tensor, owner, place.like.shape, place.form, role, reason, norms.get(owner)
+        )
+        if earlier := infos.get(id(tensor)):
+            ruling = min(earlier, info, key=lambda one: get_args(Role).index(one.role))
+            info = replace(ruling, names=(*earlier.names, name))
+        infos[id(tensor)] = info
+    return list(infos.values())
+
+
+def stores_inputs_first(layer: nn.Module) -> bool:
+    """Most layers store (outputs, inputs, …). Transposed convolutions and GPT-2's do not."""
+    return getattr(layer, "transposed", False) or type(layer).__name__ == "Conv1D"
+
+
+class _Place(NamedTuple):
+    """The attribute of a layer that a tensor is, or from which that attribute is computed."""
+
+    owner: nn.Module
+    name: str
+    like: nn.Parameter
+    """A tensor with the attribute's shape."""
+    form: Form | None = None
+
+
+def _places(owner: nn.Module, prefix: str) -> Iterator[tuple[str, nn.Parameter, _Place]]:
+    """Every tensor with its full name. Both of PyTorch's ways to parametrise are seen through."""
+    own = dict(owner.named_parameters(recurse=False, remove_duplicate=False))
+    places = {name: _Place(owner, name, tensor) for name, tensor in own.items()}
+    for hook in owner._forward_pre_hooks.values():
+        if type(hook).__name__ == "WeightNorm":
+            name, direction = hook.name, own[f"{hook.name}_v"]  # type: ignore[attr-defined]
+            places[f"{name}_g"] = _Place(owner, name, direction, "magnitude")
+            places[f"{name}_v"] = _Place(owner, name, direction, "direction")
+        elif type(hook).__name__ == "SpectralNorm":
+            name = hook.name  # type: ignore[attr-defined]
+            places[f"{name}_orig"] = _Place(owner, name, own[f"{name}_orig"], "parametrised")
+    yield from ((prefix + name, tensor, places[name]) for name, tensor in own.items())
+    for child_name, child in owner._modules.items():
+        if child_name == "parametrizations" and is_parametrized(owner):
+            for name, steps in child.items():  # type: ignore[union-attr, operator]
+                is_weight_norm = [type(step).__name__ for step in steps] == ["_WeightNorm"]
+                forms: dict[str, Form] = {"original0": "magnitude", "original1": "direction"}
+                like = steps.original1 if is_weight_norm else getattr(steps, "original", None)
+                for inner, tensor in steps.named_parameters():
+                    form = forms[inner] if is_weight_norm else "parametrised"
+                    place = _Place(owner, name, tensor if like is None else like, form)
+                    yield f"{prefix}{child_name}.{name}.{inner}", tensor, place
+        elif child is not None:
+            yield from _places(child, f"{prefix}{child_name}.")
 
 
 def _declared_exempt(module: nn.Module) -> set[str]:
@@ -96,7 +162,7 @@ def _is_flattened(owner: nn.Module, name: str, tensor: nn.Parameter) -> bool:
     return is_shard or "flat_param" in name or type(tensor).__name__ == "FlatParameter"
 
 
-def _role(owner: nn.Module, name: str, tensor: nn.Parameter) -> tuple[str, str]:
+def _role(owner: nn.Module, name: str, tensor: nn.Parameter) -> tuple[Role, str]:
     kind = type(owner).__name__
     is_vector = sum(size > 1 for size in tensor.shape) <= 1
     if isinstance(owner, _NORMS) or (
@@ -107,7 +173,7 @@ def _role(owner: nn.Module, name: str, tensor: nn.Parameter) -> tuple[str, str]:
         return "embedding", "an embedding table"
     if "bias" in name.split("_"):
         return "bias", "a bias"
-    if isinstance(owner, _LAYERS) and name != "weight_g" and tensor.ndim > 1:
+    if isinstance(owner, _LAYERS) and tensor.ndim > 1:
         return "weight", f"weights of {kind}"
     if tensor.ndim > 1 and (
         _LOOKUP_NAME.search(name) or (tensor.ndim == 3 and len(tensor) == 1 and not is_vector)

@@ -4,15 +4,17 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from typing import Any, TypedDict, Unpack
+from typing import Any, Literal, TypedDict, Unpack
 
 from torch import nn
 
 from hooke._common import check_choice, check_number
 from hooke.network._springs import INCREASING, depth_factors
-from hooke.torch._roles import Part, find_parts
+from hooke.torch._roles import TensorInfo, describe_tensors
 
 Patterns = str | Sequence[str]
+_MOST_NAMES = 40
+"""How many tensors an error message lists."""
 
 
 class Selection(TypedDict, total=False):
@@ -21,7 +23,7 @@ class Selection(TypedDict, total=False):
     embeddings: bool
     include: Patterns
     exclude: Patterns
-    layer_factors: Mapping[str, float] | str | None
+    layer_factors: Mapping[str, float] | Literal["increasing"] | None
 
 
 def param_groups(
@@ -29,29 +31,54 @@ def param_groups(
 ) -> list[dict[str, Any]]:
     """Parameter groups for any optimiser: weights decay, biases and norms do not.
 
+    Parameters
+    ----------
+    module : torch.nn.Module
+        The module to train. Its frozen tensors are left out.
+    weight_decay : float
+        The optimiser's ``weight_decay`` for the weights.
+    **selection
+        Which tensors decay, and how strongly:
+
+        - ``embeddings`` (bool, default False): whether embedding tables, learned positions and
+          tokens decay.
+        - ``include``, ``exclude`` (str or list of str): names of tensors or submodules, in which
+          ``*`` stands for anything. ``exclude`` wins.
+        - ``layer_factors`` (dict or ``"increasing"``): multipliers of the decay by pattern, where
+          the last match counts; or tenfold from the first layer to the last, with geometric mean 1.
+
+    Returns
+    -------
+    list of dict
+        The first argument for a PyTorch optimiser.
+
+    Examples
+    --------
     >>> groups = param_groups(nn.Linear(3, 2), 0.01)
     >>> [(len(group["params"]), group["weight_decay"]) for group in groups]
     [(1, 0.01), (1, 0.0)]
-
-    Parameters
-    ----------
-    embeddings
-        Whether embedding tables, learned positions and tokens decay. False by default.
-    include, exclude
-        Names of tensors or submodules, in which ``*`` stands for anything. `exclude` wins.
-    layer_factors
-        Multipliers of the decay by pattern, where the last match counts; or ``"increasing"``,
-        from the first layer to ten times that on the last, with geometric mean 1.
     """
     check_number("weight_decay", weight_decay)
-    return as_groups(select(module, **selection), weight_decay)
+    infos = select(module, **selection)
+    if weight_decay:
+        refuse_parametrised(infos)
+    return as_groups(infos, weight_decay)
 
 
-def as_groups(parts: Sequence[Part], weight_decay: float) -> list[dict[str, Any]]:
+def refuse_parametrised(infos: Sequence[TensorInfo]) -> None:
+    if names := [info.name for info in infos if info.factor and info.form == "parametrised"]:
+        raise ValueError(
+            f"The weights that the layer uses are computed from {names[0]} by a parametrisation, "
+            "so a penalty on it would not be a penalty on them. Leave the layer out with "
+            "exclude=, or name the tensor in include= to penalise it as it is stored."
+        )
+
+
+def as_groups(infos: Sequence[TensorInfo], weight_decay: float) -> list[dict[str, Any]]:
     by_factor = defaultdict(list)
-    for part in parts:
-        if part.role != "frozen":
-            by_factor[part.factor].append(part.tensor)
+    for info in infos:
+        if info.role != "frozen":
+            by_factor[info.factor].append(info.tensor)
     factors = sorted(by_factor, key=lambda factor: factor == 0)
     return [{"params": by_factor[f], "weight_decay": weight_decay * f} for f in factors]
 
@@ -61,45 +88,50 @@ def select(
     embeddings: bool = False,
     include: Patterns = (),
     exclude: Patterns = (),
-    layer_factors: Mapping[str, float] | str | None = None,
-) -> list[Part]:
+    layer_factors: Mapping[str, float] | Literal["increasing"] | None = None,
+) -> list[TensorInfo]:
     """Every tensor, with its factor."""
     roles = ("weight", "embedding") if embeddings else ("weight",)
-    parts = [replace(part, factor=float(part.role in roles)) for part in find_parts(module)]
+    infos = [replace(info, factor=float(info.role in roles)) for info in describe_tensors(module)]
     for word, patterns, factor in (("included", include, 1.0), ("excluded", exclude, 0.0)):
         for pattern in [patterns] if isinstance(patterns, str) else patterns:
-            for k in matching(parts, pattern):
-                if parts[k].role != "frozen":
-                    parts[k] = replace(parts[k], factor=factor, reason=f"{word} by {pattern!r}")
+            for k in matching(infos, pattern):
+                if infos[k].role != "frozen":
+                    # Naming a parametrised tensor is asking for a penalty on it as it is stored.
+                    form = None if factor and infos[k].form == "parametrised" else infos[k].form
+                    reason = f"{word} by {pattern!r}"
+                    infos[k] = replace(infos[k], factor=factor, reason=reason, form=form)
+    # Shrinking weight_norm's direction leaves the effective weights as they are.
+    infos = [replace(info, factor=0.0) if info.form == "direction" else info for info in infos]
     scales: dict[int, float] = {}
     if isinstance(layer_factors, Mapping):
         for pattern, factor in layer_factors.items():
             check_number(f"The factor for {pattern!r}", factor)
-            scales |= dict.fromkeys(matching(parts, pattern), factor)
+            scales |= dict.fromkeys(matching(infos, pattern), factor)
     elif layer_factors is not None:
         check_choice(
             "layer_factors, unless it maps patterns to factors,", layer_factors, ["increasing"]
         )
-        penalised = [k for k, part in enumerate(parts) if part.factor]
+        penalised = [k for k, info in enumerate(infos) if info.factor]
         scales = dict(
             zip(penalised, depth_factors(len(penalised), INCREASING).tolist(), strict=False)
         )
-    return [replace(part, factor=part.factor * scales.get(k, 1)) for k, part in enumerate(parts)]
+    return [replace(info, factor=info.factor * scales.get(k, 1)) for k, info in enumerate(infos)]
 
 
-def matching(parts: Sequence[Part], pattern: str) -> list[int]:
+def matching(infos: Sequence[TensorInfo], pattern: str) -> list[int]:
     """Where the pattern matches whole dotted pieces of a name."""
     found = [
         k
-        for k, part in enumerate(parts)
-        if any(fnmatchcase(f"{name}.", f"{pattern}.*") for name in part.names)
+        for k, info in enumerate(infos)
+        if any(fnmatchcase(f"{name}.", f"{pattern}.*") for name in info.names)
     ] or [
         k
-        for k, part in enumerate(parts)
-        if any(fnmatchcase(f"{name}.", f"*.{pattern}.*") for name in part.names)
+        for k, info in enumerate(infos)
+        if any(fnmatchcase(f"{name}.", f"*.{pattern}.*") for name in info.names)
     ]
     if not found:
-        names = [name for part in parts for name in part.names]
-        listed = ", ".join(names[:40]) + (", …" if len(names) > 40 else "")
+        names = [name for info in infos for name in info.names]
+        listed = ", ".join(names[:_MOST_NAMES]) + (", …" if len(names) > _MOST_NAMES else "")
         raise ValueError(f"The pattern {pattern!r} matches no tensor. The names are: {listed}.")
     return found

@@ -1,30 +1,34 @@
 """A penalty laid over a module's tensors, and its proximal step on one of them."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Real
-from typing import Any
+from typing import Any, Literal, get_args
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn.modules.conv import _ConvNd
 
 from hooke._common import check_choice
 from hooke.network._springs import Spring
 from hooke.penalties import (
     L1,
     L2,
-    NAMED,
     GaussianPrior,
     GroupNorm,
+    GroupSum,
     InputSparsity,
     Penalty,
     as_penalty,
 )
-from hooke.torch._roles import Part
-from hooke.torch._selection import matching
+from hooke.torch._clipping import Factor
+from hooke.torch._priors import means, precisions
+from hooke.torch._roles import TensorInfo, stores_inputs_first
+from hooke.torch._selection import refuse_parametrised
 from hooke.torch._steps import Step
 
+PenaltyName = Literal["l2", "l1", "elasticnet", "inputs", "units", "filters"]
 GROUPS = ("inputs", "units", "filters")
 _CACHED = 1 << 17
 """So many floats stay in a CPU's cache from one operation to the next."""
@@ -32,38 +36,81 @@ _CACHED = 1 << 17
 
 @dataclass(eq=False)
 class Target:
+    """One penalised tensor."""
+
     name: str
     tensor: Tensor
     penalty: Penalty
     spring: Spring
+    layer_factor: float
+    clipping: Factor | None = field(default=None, init=False)
+    """The recent mean of the factor by which its gradient was clipped, if it ever was."""
+
+    @property
+    def is_half_precision(self) -> bool:
+        return self.tensor.element_size() < 4
+
+    def continuing(self, earlier: "Target | None") -> "Target":
+        """This target, with what an earlier one for the same tensor has learned."""
+        if earlier is None:
+            return self
+        if type(earlier.penalty) is type(self.penalty):
+            factor = earlier.spring.factor * self.layer_factor / earlier.layer_factor
+            self.spring = earlier.spring._replace(factor=factor)
+        self.clipping = earlier.clipping
+        return self
+
+    def value(self) -> float:
+        """Its share of ``R(w)``, summed on the CPU, as Apple's GPUs have no double precision."""
+        return float(self._spring_on("cpu").value(self.penalty, self.tensor.cpu().double()))
+
+    def reweight(self) -> None:
+        if isinstance(self.penalty, GroupNorm):
+            norms = self.penalty.group_sum(self.tensor.float() ** 2).sqrt() + 1e-30
+            self.spring = Spring(self.layer_factor * (norms.max() / norms).clamp(max=1e6))
+
+    def note_clipping(self, factor: Factor | None, step: Step) -> None:
+        """Average the clipping factor over the same steps as the optimiser does the gradient."""
+        if factor is None and self.clipping is None:
+            return
+        latest, earlier = (
+            value.to(self.tensor.device, torch.promote_types(value.dtype, torch.float32))
+            if isinstance(value, Tensor)
+            else value
+            for value in (1.0 if factor is None else factor, self.clipping)
+        )
+        self.clipping = latest if earlier is None else latest + step.memory * (earlier - latest)
+
+    def _spring_on(self, device: torch.device | str) -> Spring:
+        return Spring(*(p.to(device) if isinstance(p, Tensor) else p for p in self.spring))
 
     def shrink(self, step: Step, strength: float, seed: int) -> None:
         """Take the proximal step in place."""
-        weights, penalty = self.tensor, self.penalty
-        if weights.element_size() < 4:
-            weights = weights.float()
+        weights = self.tensor.float() if self.is_half_precision else self.tensor
         # The module may have moved to another device since the spring was made.
-        self.spring = Spring(
-            *(p.to(weights.device) if isinstance(p, Tensor) else p for p in self.spring)
-        )
+        self.spring, penalty = self._spring_on(weights.device), self.penalty
         squares = None if step.squares is None else step.squares.to(weights.dtype)
         is_grouped = type(penalty).pool is not Penalty.pool
         if is_grouped and squares is not None and step.direction is not None:
             # Redo the gradient step with the group's one step size, or it settles off the minimum.
             own, squares = step.sizes(squares), penalty.pool(squares)
             weights += (own - step.sizes(squares)) * step.direction * step.gain
+        clipping = 1.0 if self.clipping is None else self.clipping
+        if is_grouped and isinstance(clipping, Tensor) and clipping.numel() > 1:
+            # Clipping by value gave each weight its own factor, and a group must share one.
+            own, clipping = clipping, penalty.pool(clipping)
+            sizes = step.rate if squares is None else step.sizes(squares)
+            weights += sizes * step.direction * step.gain * (1 - clipping / own)
         is_large = weights.is_cpu and weights.numel() > _CACHED and not is_grouped
         rows = max(_CACHED * len(weights) // weights.numel(), 1) if is_large else 0
         blocks: Any = [slice(k, k + rows) for k in range(0, len(weights), rows)] if rows else [...]
         for block in blocks:
-            spring = Spring(
-                *(
-                    p.expand_as(weights)[block] if rows and isinstance(p, Tensor) else p
-                    for p in self.spring
-                )
+            scale, factor, unit, rest = (
+                p.expand_as(weights)[block] if rows and isinstance(p, Tensor) and p.ndim else p
+                for p in (clipping, *self.spring)
             )
             sizes = step.rate if squares is None else step.sizes(squares[block])
-            spring = spring._replace(factor=spring.factor * strength)
+            spring = Spring(factor * (strength * scale), unit, rest)
             weights[block] = spring.prox(penalty, weights[block], sizes)
         if weights is not self.tensor:
             self.tensor.copy_(_rounded_fairly(weights, self.tensor.dtype, seed))
@@ -79,127 +126,96 @@ def _rounded_fairly(exact: Tensor, dtype: torch.dtype, seed: int) -> Tensor:
     return torch.where(draws * (other - near).abs() < error.abs(), other, near)
 
 
-def lay_out(parts: Sequence[Part], penalty: str | Penalty) -> list[Target]:
+def lay_out(infos: Sequence[TensorInfo], penalty: str | Penalty) -> list[Target]:
     """A target for each penalised tensor."""
     if not isinstance(penalty, Penalty):
-        check_choice("penalty", penalty, list(dict.fromkeys([*NAMED, *GROUPS])))
+        check_choice("penalty", penalty, get_args(PenaltyName))
     kind = "inputs" if isinstance(penalty, InputSparsity) else penalty
-    chosen = [part for part in parts if part.factor]
+    refuse_parametrised(infos)
+    chosen = [info for info in infos if info.factor]
     if not chosen:
         raise ValueError(
             "No tensor is penalised. audit(module) says why, and include= overrules it."
         )
     penalties = _grouped(chosen, str(kind)) if kind in GROUPS else [as_penalty(kind)] * len(chosen)
     if kind in ("units", "filters"):
-        gains = _gains_after(
-            [p for p, own in zip(chosen, penalties, strict=True) if own.sparse], parts
-        )
+        grouped = [info for info, own in zip(chosen, penalties, strict=True) if own.sparse]
+        gains = _gains_after(grouped, infos)
         chosen, penalties = chosen + gains, penalties + [L1()] * len(gains)
-    springs = [Spring(part.factor) for part in chosen]
+    springs = [Spring(info.factor) for info in chosen]
     if isinstance(penalty, GaussianPrior):
         pairs = zip(
-            _precisions(chosen, penalty.covariance), _means(chosen, penalty.mean), strict=True
+            precisions(chosen, penalty.covariance), means(chosen, penalty.mean), strict=True
         )
         springs = [
             Spring(s.factor * p, None, mean) for s, (p, mean) in zip(springs, pairs, strict=True)
         ]
-    laid = zip(chosen, penalties, springs, strict=True)
-    return [Target(part.name, part.tensor, own, spring) for part, own, spring in laid]
+    targets = []
+    for info, own, spring in zip(chosen, penalties, springs, strict=True):
+        if info.form == "magnitude" and not _is_exact_on_magnitudes(info, own, kind):
+            raise ValueError(
+                f"{info.name} is under weight_norm, where only L2 and groups along its dim reach "
+                "the effective weights. Remove the parametrisation, or exclude= the layer."
+            )
+        targets.append(Target(info.name, info.tensor, own, spring, info.factor))
+    return targets
 
 
-def _grouped(parts: Sequence[Part], kind: str) -> list[Penalty]:
+def _is_exact_on_magnitudes(info: TensorInfo, penalty: Penalty, kind: str | Penalty) -> bool:
+    """Under weight_norm a slice has the norm ``|g|``, so a penalty on those norms is one on g."""
+    if isinstance(penalty, GaussianPrior):
+        return isinstance(penalty.mean, Real) and not penalty.mean
+    if kind in GROUPS and penalty.sparse:
+        axis, norms = _group_axis(info, str(kind)), info.tensor
+        is_whole_slices = axis == 0 or getattr(info.owner, "groups", 1) == 1
+        return (
+            is_whole_slices
+            and norms.ndim > 1
+            and norms.numel() == norms.shape[axis] == info.shape[axis]
+        )
+    return type(penalty) is L2
+
+
+def _grouped(infos: Sequence[TensorInfo], kind: str) -> list[Penalty]:
     """Groups on the layers that `kind` is about, and L2 on the rest, or they would just grow."""
-    layers = [part for part in parts if part.tensor.ndim > 1]
+    layers = [info for info in infos if len(info.shape) > 1]
     if kind == "filters":
-        layers = [part for part in layers if part.tensor.ndim > 2]
+        layers = [info for info in layers if len(info.shape) > 2]
     else:
         layers = layers[:1] if kind == "inputs" else layers[:-1] or layers
     if not layers:
         raise ValueError(f"The module has no penalised layer with {kind}.")
-    return [GroupNorm(_group_sum(part, kind)) if part in layers else L2() for part in parts]
+    return [GroupNorm(_group_sum(info, kind)) if info in layers else L2() for info in infos]
 
 
-def _gains_after(layers: Sequence[Part], parts: Sequence[Part]) -> list[Part]:
+def _gains_after(layers: Sequence[TensorInfo], infos: Sequence[TensorInfo]) -> list[TensorInfo]:
     """BatchNorm undoes any shrinking of a unit, so a unit can only go once its gain has."""
     factors = {layer.norm_after: layer.factor for layer in layers}
     return [
-        replace(part, factor=factors[part.owner])
-        for part in parts
-        if part.owner in factors and hasattr(part.owner, "num_features")
-        if part.role == "norm" and not part.factor and part.name.endswith("weight")
+        replace(info, factor=factors[info.owner])
+        for info in infos
+        if info.owner in factors and hasattr(info.owner, "num_features")
+        if info.role == "norm" and not info.factor and info.name.endswith("weight")
     ]
 
 
-def _group_sum(part: Part, kind: str) -> Any:
-    owner, n_axes = part.owner, part.tensor.ndim
-    # Most layers store (outputs, inputs, …); these store the inputs first.
-    is_transposed = (
-        getattr(owner, "transposed", False)
-        or part.role == "embedding"
-        or type(owner).__name__ == "Conv1D"
-    )
-    kept = int((kind == "inputs") != is_transposed)
+def _group_axis(info: TensorInfo, kind: str) -> int:
+    is_inputs_first = stores_inputs_first(info.owner) or info.role == "embedding"
+    return int((kind == "inputs") != is_inputs_first)
+
+
+def _group_sum(info: TensorInfo, kind: str) -> GroupSum:
+    kept, n_axes = _group_axis(info, kind), info.tensor.ndim
     # Counted from the end, so that they also fit a stack of such tensors.
     axes = [axis - n_axes for axis in range(n_axes) if axis != kept]
+    if kept == 1 and isinstance(info.owner, _ConvNd) and info.owner.groups > 1:
+        return partial(_sum_within_blocks, axes=axes, n_blocks=info.owner.groups)
     return partial(torch.sum, dim=axes, keepdim=True)
 
 
-def _precisions(parts: Sequence[Part], covariance: Any) -> list[Any]:
-    variances: list[Any] = [1.0] * len(parts)
-    by_pattern = covariance if isinstance(covariance, Mapping) else {"*": covariance}
-    for pattern, variance in by_pattern.items():
-        for k in matching(parts, pattern):
-            variances[k] = (
-                float(variance) if isinstance(variance, Real) else _like(parts[k], variance)
-            )
-            if not torch.all(torch.as_tensor(variances[k]) > 0):
-                raise ValueError("The prior's covariance must hold variances above zero.")
-    return [1 / variance for variance in variances]
-
-
-def _means(parts: Sequence[Part], mean: Any) -> list[Any]:
-    """Tensors that the earlier model lacks, such as a fresh head's, are pulled to zero."""
-    earlier = mean.state_dict() if isinstance(mean, nn.Module) else mean
-    if not isinstance(earlier, Mapping):
-        return [_like(part, mean) if torch.as_tensor(mean).any() else None for part in parts]
-
-    def found(prefixes: tuple[str, str]) -> list[Any]:
-        own, other = prefixes
-        matches = []
-        for part in parts:
-            keys = [other + name.removeprefix(own) for name in part.names if name.startswith(own)]
-            values = [earlier[key] for key in keys if key in earlier]
-            matches.append(next((v for v in values if v.shape == part.tensor.shape), None))
-        return matches
-
-    # Either model may sit inside a wrapper, whose name then starts all of its own.
-    candidates = [
-        ("", ""),
-        *((p, "") for p in _prefixes([p.name for p in parts])),
-        *(("", p) for p in _prefixes(earlier)),
-    ]
-    values = max(map(found, candidates), key=lambda values: sum(v is not None for v in values))
-    if all(value is None for value in values):
-        raise ValueError(
-            f"The prior's mean shares no tensor with the module: it has {list(earlier)[:3]}, "
-            f"and the module has {[part.name for part in parts[:3]]}."
-        )
-    return [None if v is None else _like(part, v) for part, v in zip(parts, values, strict=True)]
-
-
-def _prefixes(names: Any) -> list[str]:
-    pieces = [name.split(".") for name in names]
-    return sorted({".".join(p[:n]) + "." for p in pieces for n in (1, 2) if len(p) > n})
-
-
-def _like(part: Part, values: Any) -> Tensor:
-    dtype = torch.promote_types(part.tensor.dtype, torch.float32)
-    copy = torch.as_tensor(values, dtype=dtype).detach().to(part.tensor.device, copy=True)
-    try:
-        copy.expand_as(part.tensor)
-    except RuntimeError:
-        raise ValueError(
-            f"The prior has shape {tuple(copy.shape)} for {part.name}, whose shape is "
-            f"{tuple(part.tensor.shape)}."
-        ) from None
-    return copy
+def _sum_within_blocks(values: Tensor, axes: list[int], n_blocks: int) -> Tensor:
+    """A grouped convolution's second axis means other channels in each block of its first."""
+    first = axes[0]
+    blocks = values.unflatten(first, (n_blocks, -1))
+    sums = blocks.sum(axes, keepdim=True)
+    return sums.repeat_interleave(blocks.shape[first], first).flatten(first - 1, first)

@@ -7,6 +7,8 @@ from typing import Any
 from torch import Tensor, optim
 
 KNOWN = (optim.SGD, optim.Adam, optim.AdamW, optim.RMSprop)
+"""The optimisers whose step rule is written here. Each treats every weight on its own."""
+_DECOUPLED_NAMES = ("AdamW", "Adafactor", "Muon", "Lion")
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,8 @@ class Step:
     direction: Tensor | None = None
     """The optimiser moved the weights by ``−gain · direction`` times that size."""
     gain: Any = 1.0
+    memory: float = 0.0
+    """The share of earlier gradients in the running mean that the step followed."""
 
     def sizes(self, squares: Tensor) -> Tensor:
         # A weight that has had no gradient yet would get rate / epsilon, and be erased.
@@ -35,7 +39,10 @@ def unwrapped(optimizer: Any) -> optim.Optimizer:
 
 
 def is_decoupled(optimizer: optim.Optimizer, group: Mapping[str, Any]) -> bool:
-    return bool(group.get("decoupled_weight_decay", "AdamW" in type(optimizer).__name__))
+    """Whether decay shrinks the weights directly, and does not join their gradient."""
+    names = " ".join(kind.__name__ for kind in type(optimizer).__mro__)
+    by_name = any(name in names for name in _DECOUPLED_NAMES)
+    return bool(group.get("decoupled_weight_decay", by_name))
 
 
 def last_step(optimizer: optim.Optimizer, group: Mapping[str, Any], tensor: Tensor) -> Step:
@@ -46,17 +53,21 @@ def last_step(optimizer: optim.Optimizer, group: Mapping[str, Any], tensor: Tens
         first, second = (1 - beta**count for beta in group["betas"])
         squares = state["max_exp_avg_sq" if group["amsgrad"] else "exp_avg_sq"]
         root = second**0.5
-        return Step(rate * root, squares, group["eps"] * root, state["exp_avg"], 1 / first)
+        memory = 1 - (1 - group["betas"][0]) / first
+        return Step(rate * root, squares, group["eps"] * root, state["exp_avg"], 1 / first, memory)
     # Momentum multiplies a steady gradient's step by 1 / (1 − μ); the penalty must keep up.
     momentum = group["momentum"]
     if momentum >= 1:
         raise ValueError(f"A penalty needs a momentum below 1; got {momentum}.")
+    if isinstance(optimizer, optim.SGD) and not momentum:
+        return Step(rate, direction=tensor.grad, gain=sign)
     if isinstance(optimizer, optim.SGD):
-        return Step(rate * (1 - group["dampening"]) / (1 - momentum) if momentum else rate)
+        gain = (1 - momentum) / (1 - group["dampening"])
+        return Step(rate / gain, None, 0.0, state["momentum_buffer"], gain, momentum)
     squares = state["square_avg"]
     if group["centered"]:
         squares = (squares - state["grad_avg"] ** 2).clamp(min=0)
     if not momentum:
         return Step(rate, squares, group["eps"], tensor.grad, sign)
     smoothed = state["momentum_buffer"] * (squares.sqrt() + group["eps"])
-    return Step(rate / (1 - momentum), squares, group["eps"], smoothed, 1 - momentum)
+    return Step(rate / (1 - momentum), squares, group["eps"], smoothed, 1 - momentum, momentum)
