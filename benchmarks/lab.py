@@ -12,7 +12,7 @@ from playwright.sync_api import sync_playwright
 from hooke.lab._panels import PANELS
 
 REDRAW = """() => new Promise(done => {
-    const picture = () => document.querySelector("#readout")?.previousSibling.src;
+    const picture = () => document.querySelector("#answer img")?.src;
     const before = picture(), start = performance.now();
     document.activeElement.shadowRoot.activeElement.dispatchEvent(
         new KeyboardEvent("keydown", {key: "ArrowRight", bubbles: true, composed: true}));
@@ -33,7 +33,7 @@ def redraws(data):
             page = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page()
             page.goto(re.search(r"http://[\d.:]+\d", server.stdout.readline())[0])
             for number, name in enumerate(PANELS, start=1):
-                page.get_by_text(re.compile(rf"^{number}\. \w")).first.click()
+                page.get_by_role("radio", name=re.compile(rf"^{number}\. ")).click()
                 page.wait_for_selector(f"#readout[data-panel={name}]")
                 times = []
                 for slider in page.get_by_role("slider").all():

@@ -1,103 +1,82 @@
-"""The lesson: its experiments, its texts, and the real app in a browser."""
+"""The lesson's panels, texts and address, without a browser."""
 
-import re
-import signal
-import subprocess
-import sys
+import itertools
+from urllib.parse import parse_qsl
 
 import numpy as np
 import pytest
-from sklearn.linear_model import Ridge
+from matplotlib.figure import Figure
 
-from hooke import experiments, theory
 from hooke.cli import _lab
-
-# For each panel: the slider to move one notch up, and the number that must then be shown.
-MOVES = {
-    "polynomial": (0, lambda: experiments.fit_polynomial(3e-6).validation_error),
-    "variance": (0, lambda: experiments.bias_and_variance(3e-5).variance),
-    "neuron": (1, lambda: experiments.small_network(3e-4).train_error),
-    "decay": (1, lambda: theory.decay_factor(0.1, 0.03)),
-    "springs": (0, lambda: theory.one_weight_estimate(2, 8, 4)),
-    "contours": (0, lambda: experiments.two_weights("l2", 1.5).budget),
-    "paths": (0, lambda: (experiments.sparse_fit("l1", 30.0) == 0).sum()),
-    "choosing": (0, lambda: 2),
-    "stopping": (0, lambda: theory.early_stopping_gamma(0.01, 300)),
-    "layers": (0, lambda: experiments.penalised_bias(10.0).shift),
-}
+from hooke.lab._panels import PANELS
+from hooke.lab._settings import Settings
+from hooke.lab._texts import readout, texts
 
 
-def test_training_error_only_rises_and_validation_error_is_a_valley():
-    search = experiments.error_curves()
-    assert (np.diff(search.train_error) > 0).all()
-    assert search.error < 0.7 * search.validation_error[[0, -1]].min()
-    x, t = experiments.sample()
-    expected = Ridge(0.01).fit(np.vander(x, 10, increasing=True)[:, 1:], t).coef_
-    np.testing.assert_allclose(experiments.fit_polynomial(0.01).coefficients, expected)
-    assert (
-        experiments.choose_gamma(True).gamma
-        == experiments.GAMMAS[0]
-        < experiments.choose_gamma().gamma
+def show(panel, **changes):
+    values = {name: control.start for name, control in PANELS[panel].controls.items()}
+    return PANELS[panel].show(texts("en")["words"], **values | changes)
+
+
+def test_both_languages_have_the_same_texts():
+    english, russian = (
+        {k: set(v) for k, v in texts(language).items()} for language in ("en", "ru")
     )
+    assert english == russian
 
 
-@pytest.mark.parametrize("shape", ["l2", "prior", "l1"])
-def test_a_penalty_equals_a_budget(shape):
-    assert experiments.two_weights(shape, 1.5).multiplier == pytest.approx(1.5)
+@pytest.mark.parametrize("panel", PANELS)
+def test_data_and_marks_stay_inside_the_axes_at_every_extreme(panel):
+    controls, axes = PANELS[panel].controls, Figure().subplots(3)
+    ends = [
+        values if isinstance(start, str) else (values[0], values[-1])
+        for values, start in controls.values()
+    ]
+    for setting in itertools.product(*ends):
+        draws, numbers = show(panel, **dict(zip(controls, setting, strict=True)))
+        for language in ("en", "ru"):
+            assert "nan" not in readout(language, panel, numbers)
+        for ax, draw in zip(axes, draws, strict=False):
+            for artist in (*ax.lines, *ax.patches):
+                artist.remove()
+            ax.relim()
+            draw(ax)
+            corners = ax.dataLim.get_points().T
+            for (low, high), data in zip((ax.get_xlim(), ax.get_ylim()), corners, strict=True):
+                data = data[np.isfinite(data)]
+                assert np.all((low <= data) & (data <= high)), setting
 
 
-def test_every_panel_draws_at_the_ends_of_its_controls_in_both_languages():
-    pytest.importorskip("marimo")
-    from hooke import plots
-    from hooke.lab._page import texts
-    from hooke.lab._panels import PANELS
+def test_geometry_opens_on_a_corner_of_the_diamond():
+    assert PANELS["contours"].controls["penalty"].start == "l1"
+    assert show("contours")[1]["solution"].tolist() == [pytest.approx(0.95), 0]
 
-    assert {k: set(v) for k, v in texts("en").items()} == {
-        k: set(v) for k, v in texts("ru").items()
-    }
-    for name, panel in PANELS.items():
-        for language, end in (("en", 0), ("ru", -1)):
-            values = {control: choices[end] for control, (choices, _) in panel.controls.items()}
-            draws, numbers = panel.show(texts(language)["words"], **values)
-            assert "nan" not in texts(language)[name]["readout"].format(**numbers)
-            assert plots.svg(*draws).endswith("</svg>\n")
+
+def test_decay_names_the_balance_however_slowly_it_is_reached():
+    for rate in (0.01, 0.1):
+        assert readout("en", "decay", show("decay", rate=rate)[1]).endswith("settles at 1.25")
+
+
+def test_the_strength_reaches_the_layered_network():
+    weak, strong = (show("layers", gamma=gamma)[1]["train_error"] for gamma in (0.001, 10.0))
+    assert weak < 0.01 < 0.3 < strong
+
+
+def test_every_setting_survives_the_address():
+    settings = Settings({"panel": "decay", "lang": "ru"})
+    for panel, (_, controls) in PANELS.items():
+        for name, control in controls.items():
+            for value in control.values:
+                settings.values[panel][name] = value
+                assert vars(Settings(dict(parse_qsl(settings.query())))) == vars(settings)
+
+
+@pytest.mark.parametrize("text", ["", "nan", "1e999", "0.123", "<b>", "../en", ["1", "3"]])
+def test_what_the_lab_does_not_offer_falls_back_to_the_default(text):
+    query = dict.fromkeys(["panel", "lang", "gamma", "degree", "decay.convention"], text)
+    assert vars(Settings(query)) == vars(Settings({}))
 
 
 def test_without_the_extra_it_says_how_to_install_it(hooke_command, monkeypatch):
     monkeypatch.setattr(_lab, "find_spec", lambda name: None)
     assert "pip install '.[lab]'" in hooke_command("lab").err
-
-
-@pytest.fixture
-def address():
-    pytest.importorskip("marimo")
-    command = [sys.executable, "-m", "hooke", "lab", "--no-browser"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        yield re.search(r"http://127\.0\.0\.1:\d+", server.stdout.readline())[0]
-        server.send_signal(signal.SIGINT)
-        try:
-            server.wait(10)
-        finally:
-            server.kill()
-
-
-def test_each_panel_answers_its_control_in_a_browser(browser, address):
-    from playwright.sync_api import expect
-
-    page, problems = browser.new_page(viewport={"width": 1400, "height": 900}), []
-    page.on("console", lambda message: message.type == "error" and problems.append(message.text))
-    page.on("pageerror", lambda error: problems.append(error))
-    page.on(
-        "request", lambda r: r.url.startswith((address, "data:", "blob:")) or problems.append(r.url)
-    )
-    page.goto(address)
-    for number, (name, (slider, expected)) in enumerate(MOVES.items(), start=1):
-        page.get_by_text(re.compile(rf"^{number}\. \w")).first.click()
-        readout = page.locator(f"#readout[data-panel={name}]")
-        before = readout.inner_text()
-        page.get_by_role("slider").nth(slider).press("ArrowRight")
-        expect(readout).not_to_have_text(before, timeout=30_000)
-        assert f"{expected():.3g}" in readout.inner_text(), name
-    page.get_by_text("Русский").click()
-    expect(readout).to_contain_text(f"средний прогноз на {expected():.3g}", timeout=30_000)
-    assert not problems

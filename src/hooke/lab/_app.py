@@ -1,10 +1,16 @@
+# /// script
+# [tool.marimo.display]
+# theme = "system"
+# ///
 """The marimo app. A cell runs again whenever a control that it is given changes."""
 
 from typing import Any
 
 import marimo
 
-app = marimo.App(width="full", app_title="Hooke lab")
+app = marimo.App(
+    width="full", app_title="Hooke lab", css_file="page.css", html_head_file="head.html"
+)
 
 
 @app.cell
@@ -19,18 +25,22 @@ def _() -> Any:
 
 @app.cell
 def _(language: Any, page: Any) -> Any:
-    chapter = page.chapter_picker(language.value)
-    page.framed(chapter)
-    return (chapter,)
+    panel = page.panel_list(language.value)
+    page.navigation(panel)
+    return (panel,)
 
 
 @app.cell
-def _(chapter: Any, language: Any, page: Any) -> Any:
-    controls = page.controls(chapter.value, language.value)
-    page.question(chapter.value, language.value, controls)
+def _(language: Any, page: Any, panel: Any) -> Any:
+    controls = page.controls(panel.value, language.value)
     return (controls,)
 
 
 @app.cell
-def _(chapter: Any, controls: Any, language: Any, page: Any) -> Any:
-    page.answer(chapter.value, language.value, controls.value)
+def _(controls: Any, language: Any, page: Any, panel: Any) -> Any:
+    page.question(panel.value, language.value, controls)
+
+
+@app.cell
+def _(controls: Any, language: Any, page: Any, panel: Any) -> Any:
+    page.answer(panel.value, language.value, controls)

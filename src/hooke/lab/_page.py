@@ -1,82 +1,108 @@
-"""The lesson's layout and controls, in marimo's elements."""
+"""The lesson's layout and controls, in marimo's elements. page.css arranges them."""
 
-import tomllib
-from collections import defaultdict
 from functools import cache
 from html import escape
-from importlib.resources import files
 from typing import Any
 
 import marimo as mo
 
 from hooke import plots
 from hooke.estimators._summary import image_address
-from hooke.lab._panels import PANELS
+from hooke.lab._panels import PANELS, Value
+from hooke.lab._settings import Settings
+from hooke.lab._texts import LANGUAGES, readout, texts
+from hooke.plots._labels import number
 
-LANGUAGES = {"English": "en", "Русский": "ru"}
-_FRAME = {"max-width": "76rem", "margin": "0 auto", "width": "100%"}
+_PLOT_INCHES = 3.8, 3.4  # narrow enough that its text is legible when it fills a small phone
 
 
 @cache
-def texts(language: str) -> dict[str, Any]:
-    return tomllib.loads((files(__package__) / f"{language}.toml").read_text("utf-8"))
+def sheet(panel: str, place: int) -> plots.Sheet:
+    """Each plot is a picture of its own, so that the page can stack them."""
+    return plots.Sheet(1, *_PLOT_INCHES, legend_lines=2)
 
 
 class Page:
     """One visitor's lesson. It remembers the controls across panels and languages."""
 
     def __init__(self) -> None:
-        self._chapter = next(iter(PANELS))
-        self._values: dict[str, dict[str, Any]] = defaultdict(dict)
-        self._sheets: dict[str, plots.Sheet] = {}
+        self._settings = Settings(mo.query_params().to_dict())
 
-    def framed(self, element: Any) -> Any:
-        return mo.vstack([element]).style(_FRAME)
+    def language_switch(self) -> mo.ui.radio:
+        return _radio(LANGUAGES, self._settings.language)
 
-    def language_switch(self) -> Any:
-        return mo.ui.radio(LANGUAGES, "English", inline=True)
+    def header(self, switch: mo.ui.radio) -> mo.Html:
+        return mo.Html(f"<header class='lab'>{_heading('Hooke lab', 1)}{switch}</header>")
 
-    def header(self, switch: Any) -> Any:
-        title = mo.Html("<b style='font-size:1.3rem'>Hooke lab</b>")
-        return self.framed(mo.hstack([title, switch], align="center"))
-
-    def chapter_picker(self, language: str) -> Any:
+    def panel_list(self, language: str) -> mo.ui.radio:
         titles = {
             f"{k}. {texts(language)[name]['title']}": name for k, name in enumerate(PANELS, 1)
         }
-        return mo.ui.radio(titles, list(titles)[list(PANELS).index(self._chapter)], inline=True)
+        return _radio(titles, self._settings.panel)
 
-    def controls(self, chapter: str, language: str) -> Any:
+    def navigation(self, panel_list: mo.ui.radio) -> mo.Html:
+        return mo.Html(f"<nav class='lab'>{panel_list}</nav>")
+
+    def controls(self, panel: str, language: str) -> mo.ui.dictionary:
+        """A slider's value is a position in its control's list of values."""
         words, elements = texts(language)["words"], dict[str, Any]()
-        for name, (values, start) in PANELS[chapter].controls.items():
-            value = self._values[chapter].get(name, start)
+        for name, (values, _) in PANELS[panel].controls.items():
+            value = self._settings.values[panel][name]
             if isinstance(value, str):
-                options = {words[option]: option for option in values}
-                elements[name] = mo.ui.radio(options, words[value], inline=True, label=words[name])
+                options = {words[option]: str(option) for option in values}
+                elements[name] = _radio(options, value, words[name])
             else:
                 elements[name] = mo.ui.slider(
-                    steps=list(values), value=value, label=words[name], show_value=True
+                    0,
+                    len(values) - 1,
+                    value=values.index(value),
+                    label=words[name],
+                    full_width=True,
                 )
         return mo.ui.dictionary(elements)
 
-    def question(self, chapter: str, language: str, controls: Any) -> Any:
-        question = escape(texts(language)[chapter]["question"])
-        heading = mo.Html(f"<h2 style='font-size:1.7rem;font-weight:600'>{question}</h2>")
-        row = mo.hstack(list(controls.values()), justify="start", wrap=True, gap=1.5)
-        return self.framed(mo.vstack([heading, row]))
-
-    def answer(self, chapter: str, language: str, values: dict[str, Any]) -> Any:
-        self._chapter, self._values[chapter] = chapter, values
-        text = texts(language)[chapter]
-        draws, numbers = PANELS[chapter].show(texts(language)["words"], **values)
-        if chapter not in self._sheets:
-            self._sheets[chapter] = plots.Sheet(len(draws), 11.4 / len(draws), 3.7)
-        picture = image_address(self._sheets[chapter].svg(*draws))
-        return self.framed(
-            mo.Html(
-                f"<img src='{picture}' alt='{escape(text['title'])}' style='width:100%'>"
-                f"<p id='readout' data-panel='{chapter}' style='font-size:1.25rem;font-weight:600'>"
-                f"{escape(text['readout'].format(**numbers))}</p>"
-                f"<p style='font-size:1.15rem'>{escape(text['explanation'])}</p>"
-            )
+    def question(self, panel: str, language: str, controls: mo.ui.dictionary) -> mo.Html:
+        row = "".join(
+            f"<div>{controls[name]}</div>"
+            if isinstance(value, str)
+            else f"<div class='slider'>{controls[name]}<output>{number(value)}</output></div>"
+            for name, value in _values(panel, controls).items()
         )
+        return mo.Html(
+            f"<section class='lab'>{_heading(texts(language)[panel]['question'], 2)}"
+            f"<div class='controls'>{row}</div></section>"
+        )
+
+    def answer(self, panel: str, language: str, controls: mo.ui.dictionary) -> mo.Html:
+        settings, text, values = self._settings, texts(language)[panel], _values(panel, controls)
+        settings.language, settings.panel, settings.values[panel] = language, panel, values
+        draws, numbers = PANELS[panel].show(texts(language)["words"], **values)
+        pictures = "".join(
+            f"<img src='{image_address(sheet(panel, k).svg(draw))}' alt='{escape(description)}'>"
+            for k, (draw, description) in enumerate(zip(draws, text["plots"], strict=True))
+        )
+        # head.html copies the language and the query to the page and its address.
+        return mo.Html(
+            f"<section id='answer' class='lab' lang='{language}' "
+            f"data-query='{escape(settings.query())}'>{pictures}<div class='words'>"
+            f"<p id='readout' data-panel='{panel}' aria-live='polite'>"
+            f"{escape(readout(language, panel, numbers))}</p>"
+            f"<p>{escape(text['explanation'])}</p></div></section>"
+        )
+
+
+def _heading(text: str, level: int) -> str:
+    """Not <h1> or <h2>, for which marimo floats an outline over the page."""
+    return f"<div role='heading' aria-level='{level}'>{escape(text)}</div>"
+
+
+def _radio(options: dict[str, str], value: str, label: str = "") -> mo.ui.radio:
+    title = next(title for title, option in options.items() if option == value)
+    return mo.ui.radio(options, title, label=label)
+
+
+def _values(panel: str, controls: mo.ui.dictionary) -> dict[str, Value]:
+    return {
+        name: value if isinstance(value, str) else PANELS[panel].controls[name].values[value]
+        for name, value in dict[str, Any](controls.value).items()
+    }

@@ -1,85 +1,200 @@
 """One fitted model: its weights, and its predictions beside the truth."""
 
-from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
+from numpy.typing import ArrayLike
 
-from hooke._common import Floats
-from hooke.plots._style import BLUE, GREY, literal, prepared
+from hooke._common import Floats, check_count
+from hooke.plots._labels import font_size, natural_order, width_of
+from hooke.plots._style import BLUE, GREY, name_columns, name_rows, prepared
+
+if TYPE_CHECKING:
+    from hooke import LinearClassifier, LinearRegressor, MLPClassifier, MLPRegressor
+
+Model: TypeAlias = "LinearRegressor | LinearClassifier | MLPRegressor | MLPClassifier"
 
 _MOST_POINTS = 1500
-_MOST_CLASSES = 20
+_FEW_POINTS = 400  # more than this overlap, so they are drawn fainter
+_DARKEST_CELL = 0.6  # an opacity on which text stays legible, in a light or a dark theme
 
 
-def weights_by_layer(model: Any, ax: Axes | None = None) -> Axes:
-    """The spread of each layer's nonzero standardised weights, and its share of exact zeros."""
+def _dots(ax: Axes, x: Floats, y: Floats) -> None:
+    ax.plot(x, y, "o", color=BLUE, alpha=0.7 if len(x) < _FEW_POINTS else 0.3, ms=3.5, mew=0)
+
+
+def weights_by_layer(model: Model, ax: Axes | None = None) -> Axes:
+    """Plot the spread of each layer's nonzero standardised weights, and its share of zeros.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted Hooke estimator.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from hooke import LinearRegressor, plots
+    >>> model = LinearRegressor("l1", gamma=1000.0).fit(*load_diabetes(return_X_y=True))
+    >>> ax = plots.weights_by_layer(model)
+    """
     ax = prepared(ax, "", "standardised weight")
     layers = [np.ravel(same) for same in zip(*model.standardized_weights(), strict=True)]
     random = np.random.default_rng(0)
     for k, weights in enumerate(layers):
         shown = random.permutation(weights[weights != 0])[:_MOST_POINTS]
-        ax.plot(k + random.uniform(-0.3, 0.3, len(shown)), shown, ".", color=BLUE, alpha=0.3, ms=3)
-    labels = [f"layer {k + 1}\n{np.mean(w == 0):.0%} zero" for k, w in enumerate(layers)]
-    ax.set_xticks(range(len(layers)), labels)
+        _dots(ax, k + random.uniform(-0.3, 0.3, len(shown)), shown)
+    zeros = [f"{np.mean(weights == 0):.0%}\N{NO-BREAK SPACE}zero" for weights in layers]
+    name_columns(ax, [f"layer {k}, {share}" for k, share in enumerate(zeros, 1)])
     ax.axhline(0, color=GREY, linewidth=0.7)
     return ax
 
 
-def inputs_kept(model: Any, ax: Axes | None = None, most: int = 15) -> Axes:
-    """The `most` columns with the largest standardised weights; dropped ones are grey."""
+def inputs_kept(model: Model, ax: Axes | None = None, most: int = 15) -> Axes:
+    """Plot the columns with the largest standardised weights, and mark those that were dropped.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted Hooke estimator.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, a new figure.
+    most : int, default 15
+        The most columns to show.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from hooke import LinearRegressor, plots
+    >>> model = LinearRegressor("l1", gamma=1000.0).fit(*load_diabetes(return_X_y=True))
+    >>> ax = plots.inputs_kept(model, most=5)
+    """
+    check_count("most", most)
     sizes, is_kept = model.input_strengths(), model.get_support()
-    ax = prepared(ax, f"size of weights ({is_kept.sum():,} of {len(sizes):,} kept)", "")
+    ax = prepared(ax, "", "")
     shown = np.argsort(-sizes, kind="stable")[:most]
     ax.barh(range(len(shown)), sizes[shown], color=BLUE, height=0.7)
-    ax.set_yticks(range(len(shown)), [literal(model.encoding_.column_names[j]) for j in shown])
+    name_rows(ax, [model.encoding_.column_names[j] for j in shown])
     for place in np.flatnonzero(~is_kept[shown]).tolist():
-        ax.get_yticklabels()[place].set_color(GREY)
-        ax.text(0, place, " not used", color=GREY, va="center", fontsize="small")
+        ax.text(0, place, " not used", color=GREY, va="center")
+    ax.set_xlabel(f"size of weights\n({is_kept.sum():,} of {len(sizes):,} kept)")
     ax.set_xlim(0, 1.05 * sizes.max() or 1)
-    ax.invert_yaxis()
+    ax.locator_params("x", nbins=3)
     return ax
 
 
 def predicted_against_actual(
-    actual: Floats, predicted: Floats, ax: Axes | None = None, name: str = "target"
+    actual: ArrayLike, predicted: ArrayLike, ax: Axes | None = None, name: str = "target"
 ) -> Axes:
-    """A point for each row, or for a sample of many; a perfect model is on the diagonal."""
-    ax = prepared(ax, f"actual {name}"[:50], "predicted")
+    """Plot a point for each row, or for a sample of many. A perfect model is on the diagonal.
+
+    Parameters
+    ----------
+    actual, predicted : array-like of shape (n_samples,)
+        The true and the predicted targets.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, a new figure.
+    name : str, default "target"
+        The target's name, for the x axis.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> from hooke import plots
+    >>> ax = plots.predicted_against_actual([1, 2, 3], [1.1, 1.8, 3.2], name="price")
+    """
+    ax = prepared(ax, f"actual {name}", "predicted")
     actual, predicted = np.ravel(actual), np.ravel(predicted)
     shown = np.random.default_rng(0).permutation(len(actual))[:_MOST_POINTS]
-    opacity = 0.7 if len(shown) < 400 else 0.3
-    ax.plot(actual[shown], predicted[shown], "o", color=BLUE, alpha=opacity, ms=3.5, mew=0)
+    _dots(ax, actual[shown], predicted[shown])
     ends = [actual[shown].min(), actual[shown].max()]
     ax.plot(ends, ends, color=GREY, linewidth=1)
+    ax.locator_params("x", nbins=4)  # targets such as prices have long labels
     return ax
 
 
 def confusion_matrix(
-    actual: Sequence[Any], predicted: Sequence[Any], ax: Axes | None = None
+    actual: ArrayLike, predicted: ArrayLike, ax: Axes | None = None, most: int = 20
 ) -> Axes:
-    """Rows by actual and predicted class. Past 20 classes, the rarest are shown as one."""
+    """Plot the number of rows for each actual and predicted class.
+
+    The diagonal holds the correct predictions and nothing else.
+
+    Parameters
+    ----------
+    actual, predicted : array-like of shape (n_samples,)
+        The true and the predicted classes.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, a new figure.
+    most : int, default 20
+        The most classes to name. Rarer ones share the row "others", and predictions of them are
+        split between the columns "others, right" and "others, wrong".
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> from hooke import plots
+    >>> ax = plots.confusion_matrix(["9", "10", "10"], ["9", "9", "10"])
+    >>> [label.get_text() for label in ax.get_yticklabels()]
+    ['9', '10']
+    """
+    check_count("most", most)
+    counts, rows, columns = _count_pairs(np.ravel(actual), np.ravel(predicted), most)
     ax = prepared(ax, "predicted", "actual")
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    colours = np.tile(to_rgba(BLUE), (*counts.shape, 1))
+    colours[..., 3] = _DARKEST_CELL * shares
+    ax.imshow(colours, aspect="auto", interpolation="none")
+    room = name_columns(ax, columns, taken=name_rows(ax, rows))
+    size = font_size() * min(1, 0.9 * room / width_of([str(counts.max())]))
+    for row, column in np.argwhere(counts).tolist():
+        ax.text(column, row, str(counts[row, column]), ha="center", va="center", fontsize=size)
+    return ax
+
+
+def _count_pairs(
+    actual: np.ndarray, predicted: np.ndarray, most: int
+) -> tuple[np.ndarray, list[object], list[object]]:
+    """The confusion matrix, and the names of its rows and columns."""
+    if len(actual) != len(predicted) or not len(actual):
+        raise ValueError(
+            "actual and predicted must have one class for each row; "
+            f"got {len(actual):,} and {len(predicted):,}."
+        )
     classes, codes, sizes = np.unique(
         [*actual, *predicted], return_inverse=True, return_counts=True
     )
-    shown = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_CLASSES])
-    places = np.full(len(classes), len(shown))
-    places[shown] = np.arange(len(shown))
-    names = [literal(label, 14) for label in classes[shown]] + ["others"] * (
-        len(classes) > len(shown)
-    )
-    counts = np.zeros((len(names), len(names)), int)
-    np.add.at(counts, tuple(places[codes].reshape(2, -1)), 1)
-    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
-    size = min(10, 120 / len(names))
-    across = [name[: max(44 // len(names), 1)].rstrip("\\") for name in names]
-    ax.set_xticks(range(len(names)), across, fontsize=size)
-    ax.set_yticks(range(len(names)), names, fontsize=size)
-    for row, column in zip(*np.nonzero(counts), strict=True):
-        colour = "white" if shares[row, column] > 0.6 else "black"
-        count = str(counts[row, column])
-        ax.text(column, row, count, ha="center", va="center", color=colour, fontsize=size)
-    return ax
+    commonest = np.argsort(-sizes, kind="stable")[:most]
+    named = sorted(commonest, key=lambda code: natural_order(classes[code]))
+    rows, columns, others = list(classes[named]), list(classes[named]), len(named)
+    if len(classes) > others:
+        rows, columns = [*rows, "others"], [*columns, "others, right", "others, wrong"]
+    places = np.full(len(classes), others)
+    places[named] = np.arange(others)
+    truth, said = codes.reshape(2, -1)
+    is_wrong_other = (places[said] == others) & (said != truth)
+    counts = np.zeros((len(rows), len(columns)), int)
+    np.add.at(counts, (places[truth], places[said] + is_wrong_other), 1)
+    return counts, rows, columns
