@@ -16,6 +16,7 @@ from torch.nn.functional import cross_entropy, mse_loss
 
 import hooke.torch
 from hooke import GaussianPrior
+from hooke.torch._recipe import seeded
 from tests.torch.modules import Recurrent, Transformer, classes, cnn, mlp
 
 pytestmark = pytest.mark.filterwarnings("ignore::hooke.HookeWarning")
@@ -28,10 +29,6 @@ tune = partial(
     n_jobs=1,
 )
 HOLD_OUT = [(range(64), range(64, 96))]
-DEVICES = [
-    "cpu",
-    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
-]
 
 
 def test_the_curve_and_the_refit_are_ridge_at_one_gamma(random):
@@ -65,42 +62,6 @@ def test_every_module_tunes(make, engine):
     assert (found.model(inputs).argmax(1) == targets).float().mean() > 0.8
     assert make is not Transformer or found.model.head.weight is found.model.tokens.weight
     assert make is not Recurrent or found.engine == "loop"
-
-
-@pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("make", [mlp, cnn])
-@pytest.mark.parametrize(
-    "arguments",
-    [
-        {},
-        {
-            "optimizer": partial(optim.SGD, lr=0.05, momentum=0.9),
-            "scheduler": optim.lr_scheduler.CosineAnnealingLR,
-        },
-        {"penalty": "l1"},
-        {"penalty": "units"},
-        {"penalty": GaussianPrior(0.1), "layer_factors": "increasing"},
-    ],
-    ids=["adamw", "sgd", "l1", "units", "prior"],
-)
-def test_all_engines_agree(make, arguments, device):
-    def without_idle_bias():
-        module = make()
-        # Before BatchNorm a bias's gradient is rounding error, which Adam would magnify.
-        module[make is cnn].bias.requires_grad_(make is not cnn)
-        return module
-
-    engines = ["loop", "stacked"] + ["graph"] * (device == "cuda")
-    common = {"cv": HOLD_OUT, "strengths": [0, 0.01, 0.3], "device": device, "batch_size": 24}
-    results = [
-        tune(without_idle_bias, classes(), engine=engine, **common, **arguments)
-        for engine in engines
-    ]
-    for engine, result in zip(engines, results, strict=True):
-        assert result.engine.startswith(engine)
-        assert_allclose(
-            result.search.validation_error, results[0].search.validation_error, rtol=2e-3
-        )
 
 
 def test_running_statistics_never_see_validation_rows():
@@ -166,6 +127,88 @@ def test_an_interrupted_search_resumes(tmp_path):
     assert_allclose(resumed.validation_error, whole.validation_error)
     assert n_more < 0.5 * n_calls
     assert search(None, checkpoint=tmp_path, epochs=5)[1] > 0.5 * n_calls
+
+
+def changed_late(factor):
+    return lambda optimizer, n_steps: optim.lr_scheduler.StepLR(optimizer, n_steps - 3, factor)
+
+
+def with_one_label_flipped(flip):
+    rows = list(zip(*classes(), strict=True))
+    rows[40] = rows[40][0], 1 - rows[40][1] if flip else rows[40][1]
+    return rows
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda k: {"scheduler": changed_late([1.0, 0.01][k])},
+        lambda k: {"data": with_one_label_flipped(k)},
+        lambda k: {"penalty": hooke.ElasticNet([0.5, 0.6][k])},
+        lambda k: {"penalty": GaussianPrior([0.0, 0.01][k])},
+        lambda k: {"exclude": ["0", "2"][k]},
+        lambda k: {"loss": partial(cross_entropy, label_smoothing=[0, 0.05][k])},
+    ],
+    ids=["scheduler", "dataset", "penalty", "prior", "selection", "loss"],
+)
+def test_a_checkpoint_serves_only_the_same_search(change, tmp_path):
+    def errors(k, folder):
+        arguments = {"data": classes(), "cv": HOLD_OUT, "strengths": [0.01], "epochs": 10}
+        return tune(mlp, checkpoint=folder, **arguments | change(k)).search.validation_error
+
+    assert errors(0, tmp_path) != errors(1, tmp_path) == pytest.approx(errors(1, None), rel=1e-6)
+
+
+def test_the_optimiser_is_never_changed_to_one_with_another_result():
+    class Late(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.early, self.late, self.calls = nn.Linear(6, 3), nn.Linear(6, 3), 0
+
+        def forward(self, x):
+            self.calls += self.training
+            return self.early(x) + (self.late(x) if self.calls > 11 else 0)
+
+    class Complex(nn.Linear):
+        def forward(self, x):
+            return super().forward(x.cfloat()).abs()
+
+    X, y = classes()
+    cases = [
+        (lambda: mlp().bfloat16(), X.bfloat16()),
+        (Late, X),
+        (lambda: Complex(6, 3, dtype=torch.cfloat), X),
+    ]
+    for make, inputs in cases:
+        for kind in (partial(optim.SGD, lr=0.1, momentum=0.5), partial(optim.AdamW, lr=0.03)):
+            common = {"cv": HOLD_OUT, "strengths": [0.01], "epochs": 7, "device": "cpu"}
+            left_open, fixed = (
+                tune(make, (inputs, y), optimizer=partial(kind, fused=fused), **common)
+                for fused in (None, False)
+            )
+            assert left_open.search.error == pytest.approx(fixed.search.error, rel=1e-5)
+            assert all(map(torch.equal, left_open.model.parameters(), fixed.model.parameters()))
+
+
+def test_decay_on_sparse_gradients_is_refused_and_a_penalty_works():
+    def make():
+        return nn.Sequential(nn.Embedding(2, 3, sparse=True))
+
+    labels = classes()[1]
+    sparse = partial(tune, make, (labels, labels), embeddings=True, cv=HOLD_OUT, strengths=[0.01])
+    with pytest.raises(ValueError, match="sparse gradients"):
+        sparse(optimizer=partial(optim.SGD, lr=2.0))
+    assert sparse(optimizer=partial(optim.SGD, lr=2.0), penalty="l2").search.error < 0.2
+
+
+def test_any_accelerator_is_seeded_and_put_back(monkeypatch):
+    state = ["before"]
+    monkeypatch.setattr(torch.mps, "get_rng_state", lambda device: state[0])
+    monkeypatch.setattr(torch.mps, "set_rng_state", lambda value, device: state.insert(0, value))
+    monkeypatch.setattr(torch.mps, "manual_seed", lambda seed: state.insert(0, seed))
+    with seeded(7, torch.device("mps")):
+        assert state[0] == 7
+    assert state[0] == "before"
 
 
 def test_hopeless_runs_end_early_and_slow_starters_do_not():

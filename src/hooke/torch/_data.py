@@ -1,16 +1,44 @@
-"""Tensors or a Dataset, as batches."""
+"""Tensors, a Dataset or a DataLoader, as batches."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
-from torch.utils.data import IterableDataset, TensorDataset, default_collate
+from torch.utils.data import (
+    DataLoader,
+    Dataset,
+    IterableDataset,
+    Subset,
+    TensorDataset,
+    default_collate,
+)
 
 from hooke._common import Indices
 from hooke.search import TrainingData
+from hooke.torch._sampling import Sampling
+
+Data = tuple[Tensor | ArrayLike, ...] | Dataset[Any] | DataLoader[Any] | Sequence[Any]
+Collate = Callable[[list[Any]], Any]
+
+_BATCH_SIZE = 64
+_MOST_BYTES_MOVED = 1 << 30
+"""Smaller tensors go to the device once, and larger ones batch by batch."""
+_BYTES_GATHERED = 1 << 22
+"""The rows of several batches are gathered at once, up to about this size."""
+_ROWS_PER_CLASS = 5
+"""Whole-number targets with fewer rows for each value are not stratified."""
+_LOADER_SETTINGS = (
+    "num_workers",
+    "worker_init_fn",
+    "multiprocessing_context",
+    "prefetch_factor",
+    "pin_memory",
+    "timeout",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,74 +46,118 @@ class Source:
     """Examples that can be fetched by number."""
 
     examples: Any
-    collate: Callable[[list[Any]], Any] | None
+    collate: Collate | None
     device: torch.device
+    sampling: Sampling
+    usable: Indices
+    """All rows, unless a DataLoader's sampler leaves some out."""
+    loader_settings: Mapping[str, Any]
 
     @classmethod
     def of(
-        cls, data: Any, collate: Callable[[list[Any]], Any] | None, device: torch.device
+        cls,
+        data: Any,
+        collate: Collate | None,
+        batch_size: int | None,
+        epochs: int,
+        device: torch.device,
     ) -> "Source":
-        if (
-            isinstance(data, tuple | list)
-            and 0 < len(data) < 4
-            and all(hasattr(part, "shape") for part in data)
-        ):
-            if len({len(part) for part in data}) > 1:
-                raise ValueError(f"The tensors differ in rows: {[len(part) for part in data]}.")
-            data = TensorDataset(*(_as_tensor(part) for part in data))
-        is_indexed = hasattr(data, "__len__") and hasattr(data, "__getitem__")
-        if not is_indexed or isinstance(data, IterableDataset | Tensor | Mapping):
+        loader = data if isinstance(data, DataLoader) else None
+        examples = _examples(data if loader is None else loader.dataset)
+        if loader is None:
+            sampling, settings = Sampling(len(examples), batch_size or _BATCH_SIZE), {}
+        elif loader.batch_sampler is None:
             raise ValueError(
-                f"data must be (X, y) tensors or a Dataset with a length; got a "
-                f"{type(data).__name__}. For a DataLoader, pass its dataset."
+                "The DataLoader needs a batch_size or a batch_sampler, or no row can be held out."
             )
-        if not len(data):
+        else:
+            sampling = Sampling.of(loader, batch_size)
+            settings = {name: getattr(loader, name) for name in _LOADER_SETTINGS}
+            if loader.collate_fn is not default_collate:
+                collate = loader.collate_fn
+        usable = np.flatnonzero(sampling.reach(epochs))
+        if not len(usable):
             raise ValueError("The data is empty.")
-        if type(data) is TensorDataset and sum(t.nbytes for t in data.tensors) < 1 << 30:
-            data = TensorDataset(*(tensor.detach().to(device) for tensor in data.tensors))
-        return cls(data, collate, device)
-
-    def __len__(self) -> int:
-        return len(self.examples)
+        is_plain = type(examples) is TensorDataset and collate is None
+        if is_plain and sum(tensor.nbytes for tensor in examples.tensors) < _MOST_BYTES_MOVED:
+            examples = TensorDataset(*(tensor.detach().to(device) for tensor in examples.tensors))
+        return cls(examples, collate, device, sampling, usable, settings)
 
     @property
     def is_plain(self) -> bool:
         """Whether batches are just rows of tensors, so that none of the user's code makes them."""
         return type(self.examples) is TensorDataset and self.collate is None
 
-    def batches(self, index: Indices, size: int) -> Iterator[tuple[Any, int]]:
-        """Each batch with its size. A lone last row, which BatchNorm refuses, joins the others."""
-        cuts = list(range(size, len(index) - (size > 1), size))
-        if self.is_plain:
-            tensors = self.examples.tensors
-            for rows in torch.as_tensor(index, device=tensors[0].device).tensor_split(cuts):
-                yield (
-                    [tensor.index_select(0, rows).to(self.device) for tensor in tensors],
-                    len(rows),
-                )
-            return
-        for numbers in np.split(index, cuts):
-            batch = (self.collate or default_collate)([self.examples[k] for k in numbers.tolist()])
-            yield map_tensors(lambda tensor: tensor.to(self.device), batch), len(numbers)
+    @property
+    def has_workers(self) -> bool:
+        """Whether a DataLoader's processes fetch the rows."""
+        return not self.is_plain and bool(self.loader_settings.get("num_workers"))
 
-    def rows(self, groups: Any) -> TrainingData:
+    def n_batches(self, index: Indices) -> int:
+        """In one epoch on these rows."""
+        return self.sampling.n_batches(len(index), len(index) / len(self.usable))
+
+    def epochs(self, index: Indices, seed: int) -> Iterator[Iterator[Any]]:
+        """Endless epochs of training batches."""
+        return map(self.fetch, self.sampling.epochs(index, len(index) / len(self.usable), seed))
+
+    def fetch(self, batches: Sequence[Indices]) -> Iterator[Any]:
+        """The batch for each list of rows, on the device."""
+        if not self.is_plain:
+            rows = [batch.tolist() for batch in batches]
+            for batch in DataLoader(
+                self.examples, batch_sampler=rows, collate_fn=self.collate, **self.loader_settings
+            ):
+                yield map_tensors(lambda tensor: tensor.to(self.device), batch)
+            return
+        tensors = self.examples.tensors
+        batch_bytes = len(batches[0]) * sum(tensor[0].nbytes for tensor in tensors)
+        together = max(_BYTES_GATHERED // max(batch_bytes, 1), 1)
+        for start in range(0, len(batches), together):
+            some = batches[start : start + together]
+            index = torch.as_tensor(np.concatenate(some), device=tensors[0].device)
+            sizes = [len(batch) for batch in some]
+            pieces = [t.index_select(0, index).to(self.device).split(sizes) for t in tensors]
+            yield from map(list, zip(*pieces, strict=True))
+
+    def rows(self, groups: ArrayLike | None) -> TrainingData:
         """What the splitters need. A Dataset's contents are unknown, so its rows are distinct."""
-        inputs, targets, has_classes = (
-            np.arange(len(self))[:, None],
-            np.zeros((len(self), 1)),
-            False,
-        )
+        n_rows, has_classes = len(self.examples), False
+        inputs, targets = np.arange(n_rows)[:, None], np.zeros((n_rows, 1))
         if type(self.examples) is TensorDataset:
-            first, last = (self.examples.tensors[k].cpu().reshape(len(self), -1) for k in (0, -1))
+            first, last = (
+                self.examples.tensors[k].detach().cpu().reshape(n_rows, -1) for k in (0, -1)
+            )
+            first = torch.view_as_real(first).flatten(1) if first.is_complex() else first
             inputs = (first.float() if first.element_size() < 4 else first).numpy()
-            if last.shape[1] == 1:
+            if last.shape[1] == 1 and not last.is_complex():
                 labels, numbers = last.double().unique(return_inverse=True)
-                has_classes = len(labels) <= (2 if last.is_floating_point() else len(self) / 5)
+                most_classes = 2 if last.is_floating_point() else n_rows / _ROWS_PER_CLASS
+                has_classes = len(labels) <= most_classes
                 targets = (numbers if has_classes else last).double().numpy()
-        if groups is not None and len(groups) != len(self):
-            raise ValueError(f"The data has {len(self)} rows but groups has {len(groups)}.")
-        groups = None if groups is None else np.unique(np.asarray(groups), return_inverse=True)[1]
-        return TrainingData(inputs, targets, np.ones(len(self)), has_classes, groups)
+        if groups is not None:
+            groups = np.unique(np.asarray(groups), return_inverse=True)[1]
+            if len(groups) != n_rows:
+                raise ValueError(f"The data has {n_rows} rows but groups has {len(groups)}.")
+        weights = np.bincount(self.usable, minlength=n_rows).astype(float)
+        return TrainingData(inputs, targets, weights, has_classes, groups)
+
+
+def _examples(data: Any) -> Any:
+    is_few = isinstance(data, tuple | list) and 0 < len(data) < 4
+    if is_few and all(hasattr(column, "shape") for column in data):
+        if len({len(column) for column in data}) > 1:
+            raise ValueError(f"The tensors differ in rows: {[len(column) for column in data]}.")
+        return TensorDataset(*map(_as_tensor, data))
+    if type(data) is Subset and type(data.dataset) is TensorDataset:
+        return TensorDataset(*data.dataset[torch.as_tensor(data.indices, dtype=torch.long)])
+    is_indexed = hasattr(data, "__len__") and hasattr(data, "__getitem__")
+    if not is_indexed or isinstance(data, IterableDataset | Tensor | Mapping):
+        raise ValueError(
+            "data must be (X, y) tensors, a Dataset whose rows can be fetched by number, or a "
+            f"DataLoader of one; got a {type(data).__name__}."
+        )
+    return data
 
 
 def _as_tensor(values: Any) -> Tensor:

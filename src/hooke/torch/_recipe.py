@@ -1,25 +1,29 @@
 """The user's description of a training run."""
 
 import copy
+import random
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn, optim
 
 from hooke.penalties import Penalty
 from hooke.torch._selection import Selection
-from hooke.torch._steps import KNOWN
 
+_SUBNORMAL = 1e-40
 _one_run = threading.RLock()
 """Modules draw from one global generator, so runs in one process take turns."""
 
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
+    """Everything about a run but its rows and its strength."""
+
     make_module: Callable[[], nn.Module]
     shares_tensors: bool
     """Whether `make_module` hands out the same tensors each time, such as a loaded backbone's."""
@@ -30,7 +34,6 @@ class Recipe:
     penalty: str | Penalty | None
     selection: Selection
     epochs: int
-    batch_size: int
     device: torch.device
     seed: int
 
@@ -38,28 +41,23 @@ class Recipe:
         module = self.make_module()
         return (copy.deepcopy(module) if self.shares_tensors else module).to(self.device)
 
-    def optimizer(
-        self, module: nn.Module, groups: list[dict[str, Any]], for_graph: bool = False
-    ) -> optim.Optimizer:
+    def optimizer(self, groups: list[dict[str, Any]]) -> optim.Optimizer:
         decays = [group["weight_decay"] for group in groups]
         optimizer = self.make_optimizer(groups)
         if not isinstance(optimizer, optim.Optimizer):
             raise ValueError("optimizer must be a callable from parameter groups to an optimiser.")
         if [group.get("weight_decay") for group in optimizer.param_groups] != decays:
             raise ValueError("optimizer must pass the parameter groups on as they are.")
-        is_dense = not any(getattr(part, "sparse", False) for part in module.modules())
-        for group in optimizer.param_groups if type(optimizer) in KNOWN else ():
-            is_open = group.get("fused", False) is None and group["foreach"] is None
-            if is_open and self.device.type in ("cpu", "cuda") and is_dense:
-                group["fused"] = True  # the same step in one pass
-            if for_graph:
-                group.update(
-                    lr=torch.tensor(float(group["lr"]), device=self.device), capturable=True
-                )
         return optimizer
 
+    def scheduler(self, optimizer: optim.Optimizer, n_steps: int) -> Any:
+        scheduler = self.make_scheduler and self.make_scheduler(optimizer, n_steps)
+        if isinstance(scheduler, optim.lr_scheduler.ReduceLROnPlateau):
+            raise ValueError("ReduceLROnPlateau needs validation rows, and the refit has none.")
+        return scheduler
+
     def forward(self, module: nn.Module, batch: Any) -> tuple[Tensor, Any]:
-        """The batch's mean loss, and its outputs and targets if the step gives them."""
+        """The batch's loss, and its outputs and targets if the step gives them."""
         if self.step:
             result = self.step(module, batch)
         elif isinstance(batch, tuple | list) and len(batch) > 1:
@@ -67,7 +65,7 @@ class Recipe:
         else:
             raise ValueError("A batch that is not (inputs, targets) needs step=.")
         if isinstance(result, Tensor):
-            return result.mean(), None
+            return _one_number(result), None
         if not isinstance(result, tuple) or len(result) != 2 or self.loss is None:
             raise ValueError("Give loss= for (outputs, targets), or a step= that returns the loss.")
         outputs, targets = result
@@ -79,22 +77,36 @@ class Recipe:
         ):
             # A column against a vector would broadcast to a square, and train on nonsense.
             targets = targets.reshape(outputs.shape)
-        return self.loss(outputs, targets).mean(), (outputs, targets)
+        return self.loss_of(outputs, targets), (outputs, targets)
+
+    def loss_of(self, outputs: Any, targets: Any) -> Tensor:
+        assert self.loss is not None
+        return _one_number(self.loss(outputs, targets))
+
+
+def _one_number(loss: Tensor) -> Tensor:
+    return loss.mean() if loss.ndim else loss
 
 
 @contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """A run's own random numbers and fast tiny floats; PyTorch's settings return afterwards."""
-    on_gpu = device.type == "cuda"
-    with _one_run, torch.random.fork_rng([device] * on_gpu), torch.enable_grad():
+    """A run's own device, random numbers and fast tiny floats. All is put back afterwards."""
+    with _one_run, torch.enable_grad(), ExitStack() as undo:
+        undo.callback(torch.set_rng_state, torch.get_rng_state())
         torch.default_generator.manual_seed(seed)
-        if on_gpu:
-            with torch.cuda.device(device):
-                torch.cuda.manual_seed(seed)
+        if device.type != "cpu":
+            backend = torch.get_device_module(device)
+            if hasattr(backend, "device"):  # Apple's has only one device to choose from
+                undo.enter_context(backend.device(device))
+            undo.callback(backend.set_rng_state, backend.get_rng_state(device), device)
+            backend.manual_seed(seed)
+        # A Dataset's augmentations often draw from these two.
+        undo.callback(random.setstate, random.getstate())
+        undo.callback(np.random.set_state, np.random.get_state())
+        random.seed(int(seed))
+        np.random.seed(seed % 2**32)
         # Decay drives unused weights to subnormal floats, on which a CPU is many times slower.
-        was_flushing = not torch.tensor(1e-40, dtype=torch.float32).mul(0.5).item()
+        was_flushing = not torch.tensor(_SUBNORMAL, dtype=torch.float32, device="cpu").mul(0.5)
+        undo.callback(torch.set_flush_denormal, was_flushing)
         torch.set_flush_denormal(True)
-        try:
-            yield
-        finally:
-            torch.set_flush_denormal(was_flushing)
+        yield

@@ -145,7 +145,6 @@ class Regularizer:
             self._watch_gradients()
         return self._targets
 
-    @torch.no_grad()
     def value(self) -> float:
         """What the penalty adds to the loss.
 

@@ -1,24 +1,35 @@
 """A user's module for the search."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
-from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-import torch
 from torch import nn
 
-from hooke import _storage as storage
 from hooke._common import Indices
-from hooke.search import Grid, Job, Score, Split, score_rows
+from hooke.search import Grid, Job, Score, Split
 from hooke.torch._data import Source
-from hooke.torch._engines import Engine, train
-from hooke.torch._recipe import Recipe, seeded
+from hooke.torch._engines import STACK, Engine, train
+from hooke.torch._recipe import Recipe
+from hooke.torch._records import Records
+from hooke.torch._validation import Validator
 
-STACK = 13
+_PER_DECADE = 2
+_REACH = 1e6
+"""An automatic search goes no further than this factor from its origin."""
+_STRONGEST_IN_STACK = 4
+"""In steps of the grid from its origin."""
+
 _CHECKS = 30
+"""How often in a run to ask whether it can still win."""
+_TREND = 4
+"""So many checks in a row must agree."""
+_BEHIND, _FAR_BEHIND = 0.05, 0.5
+"""Shares by which a run's error is above the best so far."""
+_UNMOVED, _STALLED = 0.9, 0.02
+"""A run is pinned if it keeps this share of its first loss, and moves by less than that share."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,13 +39,10 @@ class ModuleSolver:
     recipe: Recipe
     engine: Engine
     source: Source
-    held_out: Source
+    validator: Validator
     splits: Sequence[Split]
-    metric: Callable[[Any, Any], Any] | None
-    maximize: bool
     origin: float
-    records: Path | None = None
-    """The start of the names of the files that keep finished scores."""
+    records: Records | None
 
     @property
     def n_splits(self) -> int:
@@ -46,63 +54,36 @@ class ModuleSolver:
 
     def grid(self) -> Grid:
         # In a stack more strengths are nearly free. Alone, each costs a whole run.
-        start = range(4 - STACK + 2, 5) if self.engine.is_stacked else range(0, 3, 2)
-        lowest, highest = self.origin * 1e-6, self.origin * 1e6
+        if self.engine.is_stacked:
+            start = range(_STRONGEST_IN_STACK + 2 - STACK, _STRONGEST_IN_STACK + 1)
+        else:
+            start = range(0, _PER_DECADE + 1, _PER_DECADE)
         return Grid(
             self.origin,
-            2,
+            _PER_DECADE,
             start,
-            lowest,
-            highest,
+            self.origin / _REACH,
+            self.origin * _REACH,
             first_splits=None if self.engine.is_stacked else 1,
             with_zero=True,
         )
 
     def scores(self, jobs: Sequence[Job]) -> list[Score]:
-        found = {job: score for job in jobs if (score := self._recall(job))}
+        found = {job: score for job in jobs if self.records and (score := self.records.recall(job))}
         for split, group in groupby(sorted(set(jobs) - set(found)), lambda job: job.split):
             left, (index, validation) = list(group), self.splits[split]
             for some in (left[k : k + STACK] for k in range(0, len(left), STACK)):
                 # Both γ = N·strength and AdamW's timescale in epochs then stay the same.
-                strengths = [job.gamma * len(self.source) / len(index) for job in some]
+                strengths = [job.gamma * len(self.source.usable) / len(index) for job in some]
                 watch = _Watch(self, validation, some[0].bar) if self.batching == "job" else None
-                trained = train(
-                    self.recipe, self.engine, self.source, index, strengths, None, watch
+                runs = train(
+                    self.recipe, self.engine, self.source, index, strengths, is_hopeless=watch
                 )
-                for job, (module, loss) in zip(some, trained, strict=True):
-                    found[job] = self.score(module, validation, loss)
+                for job, (module, loss) in zip(some, runs, strict=True):
+                    found[job] = self.validator.score(module, validation, loss)
                     if self.records:
-                        storage.write(self._record(job), tuple(found[job]), ())
+                        self.records.save(job, found[job])
         return [found[job] for job in jobs]
-
-    def score(self, module: nn.Module, index: Indices, train_loss: float) -> Score:
-        if not np.isfinite(train_loss):
-            return Score(np.nan, np.nan, len(index), np.nan)
-        losses, sizes, pairs = [], [], []
-        # Enough batches to show how noisy their mean is.
-        size = max(min(self.recipe.batch_size, len(index) // 16), 1)
-        with seeded(self.recipe.seed, self.recipe.device), torch.no_grad():
-            for batch, count in self.held_out.batches(index, size):
-                loss, pair = self.recipe.forward(module, batch)
-                losses.append(loss)
-                sizes.append(count)
-                pairs.append(pair if self.metric else None)
-        if not self.metric:
-            return score_rows(
-                np.array(torch.stack(losses).tolist()), np.array(sizes, float), train_loss
-            )
-        if pairs[0] is None:
-            raise ValueError("A metric needs a step= that returns (outputs, targets).")
-        outputs, targets = (torch.cat(parts).cpu() for parts in zip(*pairs, strict=True))
-        value = float(self.metric(outputs, targets)) if outputs.isfinite().all() else np.nan
-        return Score(-value if self.maximize else value, np.nan, len(index), np.nan)
-
-    def _record(self, job: Job) -> Path:
-        return Path(f"{self.records}-{job.split}-{job.gamma!r}.score")
-
-    def _recall(self, job: Job) -> Score | None:
-        is_known = self.records and self._record(job).exists()
-        return Score(*storage.read(self._record(job), {})) if is_known else None
 
 
 @dataclass
@@ -112,21 +93,24 @@ class _Watch:
     solver: ModuleSolver
     rows: Indices
     bar: float
-    train: list[float] = field(default_factory=list)
+    train_losses: list[float] = field(default_factory=list)
     checks: list[tuple[float, float]] = field(default_factory=list)
 
     def __call__(self, module: nn.Module, train_loss: float) -> bool:
-        self.train.append(train_loss)
-        if self.bar == np.inf or len(self.train) % -(-self.solver.recipe.epochs // _CHECKS):
+        self.train_losses.append(train_loss)
+        epochs_apart = -(-self.solver.recipe.epochs // _CHECKS)
+        if self.bar == np.inf or len(self.train_losses) % epochs_apart:
             return False
-        modes = {part: part.training for part in module.modules()}
-        error = self.solver.score(module.eval(), self.rows, train_loss).validation
-        for part, mode in modes.items():
-            part.training = mode
+        modes = {layer: layer.training for layer in module.modules()}
+        error = self.solver.validator.error(module.eval(), self.rows)
+        for layer, mode in modes.items():
+            layer.training = mode
         self.checks.append((error, train_loss))
-        if len(self.checks) < 4 or error < self.bar + 0.05 * abs(self.bar):
+        if len(self.checks) < _TREND or error < self.bar + _BEHIND * abs(self.bar):
             return False
-        errors, losses = np.diff(self.checks[-4:], axis=0).T
+        errors, losses = np.diff(self.checks[-_TREND:], axis=0).T
         is_overfitting = (errors > 0).all() and (losses < 0).all()
-        is_pinned = train_loss > 0.9 * self.train[0] and abs(losses).sum() < 0.02 * train_loss
-        return bool(is_overfitting or (is_pinned and error > self.bar + 0.5 * abs(self.bar)))
+        is_unmoved = train_loss > _UNMOVED * self.train_losses[0]
+        is_pinned = is_unmoved and abs(losses).sum() < _STALLED * train_loss
+        is_far_behind = error > self.bar + _FAR_BEHIND * abs(self.bar)
+        return bool(is_overfitting or (is_pinned and is_far_behind))

@@ -60,6 +60,7 @@ class Target:
         self.clipping = earlier.clipping
         return self
 
+    @torch.no_grad()
     def value(self) -> float:
         """Its share of ``R(w)``, summed on the CPU, as Apple's GPUs have no double precision."""
         return float(self._spring_on("cpu").value(self.penalty, self.tensor.cpu().double()))

@@ -49,7 +49,9 @@ def last_step(optimizer: optim.Optimizer, group: Mapping[str, Any], tensor: Tens
     rate, state = group["lr"], optimizer.state.get(tensor, {})
     sign = -1 if group["maximize"] else 1
     if isinstance(optimizer, optim.Adam):
-        count = state["step"].item() if state["step"].is_cpu else state["step"]
+        # Reading the count from a device would wait for it, and a graph would freeze it.
+        is_on_device = group["capturable"] or not state["step"].is_cpu
+        count = state["step"] if is_on_device else state["step"].item()
         first, second = (1 - beta**count for beta in group["betas"])
         squares = state["max_exp_avg_sq" if group["amsgrad"] else "exp_avg_sq"]
         root = second**0.5

@@ -2,51 +2,79 @@
 
 import math
 import sys
-import time
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
-import joblib
-import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 from torch import Tensor, nn, optim
+from torch.utils.data import DataLoader
 
-from hooke._common import check_choice, check_count
+from hooke._common import T, check_choice, check_count
 from hooke._storage import PathLike
 from hooke.network._plan import default_split_count
 from hooke.penalties import Penalty
 from hooke.search import SearchResult, Split, Workers, check_gamma, make_splits, search
-from hooke.torch._data import Source, tensors_in
-from hooke.torch._engines import Engine, train
+from hooke.torch import _graphs
+from hooke.torch._data import Collate, Data, Source
+from hooke.torch._engines import LOOP, STACK, Engine, EngineFailed, train
 from hooke.torch._recipe import Recipe, seeded
+from hooke.torch._records import Records, search_name
 from hooke.torch._selection import Selection, as_groups, select
-from hooke.torch._solver import STACK, ModuleSolver
-from hooke.torch._springs import lay_out
+from hooke.torch._solver import ModuleSolver
+from hooke.torch._springs import PenaltyName, lay_out
 from hooke.torch._steps import is_decoupled
+from hooke.torch._trials import EngineName, Trial, ranked_engines
+from hooke.torch._validation import Metric, Validator
 
-_TRIAL_STEPS = 6
+if TYPE_CHECKING:
+    from sklearn.model_selection import BaseCrossValidator
+
+_FOLDS, _MOST_DEFAULT_SPLITS = 5, 3
+_USUAL_RUNS = 6
+"""How many strengths an automatic search tends to try, when it trains them one by one."""
 _WORKERS_REPAY, _FORKS_REPAY = 20.0, 1.5
 """Seconds of training below which starting worker processes costs more than it saves."""
+_TIMESCALES = 3
+"""The first decoupled decay tried lets the weights forget their start so many times in a run."""
+_FIRST_GAMMA = 5
+"""Any other first strength is this over the number of rows."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tuned:
-    """The outcome of `tune`."""
+    """The outcome of `tune`.
+
+    Attributes
+    ----------
+    model : torch.nn.Module
+        Refitted on all of the data, in evaluation mode.
+    search : SearchResult
+        Its ``gammas`` are the strengths. With ``maximize``, its errors are the metric negated.
+    weight_decay : float or None
+        The number for `param_groups`, when no penalty was given.
+    strength : float or None
+        The number for `regularize`, when a penalty was given.
+    engine : {"loop", "graph", "stacked", "stacked+graph"}
+        How the search ran.
+
+    Examples
+    --------
+    >>> X, y = torch.eye(20), torch.arange(20.0)
+    >>> tuned = tune(lambda: nn.Linear(20, 1), (X, y), nn.MSELoss(), epochs=1, strengths=0.1)
+    >>> tuned.weight_decay, tuned.model(X.to(tuned.model.weight.device)).shape
+    (0.1, torch.Size([20, 1]))
+    """
 
     model: nn.Module
-    """Refitted on all of the data, in evaluation mode."""
     search: SearchResult
-    """Its ``gammas`` are the strengths. With ``maximize``, its errors are the metric negated."""
     weight_decay: float | None
-    """For `param_groups`, when no penalty was given."""
     strength: float | None
-    """For `regularize`, when one was."""
     engine: str
-    """How the search ran: "loop", "graph", "stacked" or "stacked+graph"."""
 
     def __repr__(self) -> str:
         name = "weight_decay" if self.strength is None else "strength"
@@ -57,26 +85,26 @@ class Tuned:
 
 def tune(
     make_module: Callable[[], nn.Module],
-    data: Any,
+    data: Data,
     loss: Callable[[Any, Any], Tensor] | None = None,
-    optimizer: Callable[[Any], optim.Optimizer] = optim.AdamW,
+    optimizer: Callable[[list[dict[str, Any]]], optim.Optimizer] = optim.AdamW,
     epochs: int = 10,
-    batch_size: int = 64,
-    cv: Any = None,
+    batch_size: int | None = None,
+    cv: "int | BaseCrossValidator | Iterable[tuple[ArrayLike, ArrayLike]] | None" = None,
     *,
-    penalty: str | Penalty | None = None,
-    strengths: Sequence[float] | str = "auto",
-    rule: str = "min",
-    validation: Any = None,
-    groups: Any = None,
-    collate_fn: Callable[[list[Any]], Any] | None = None,
-    step: Callable[[nn.Module, Any], Any] | None = None,
-    scheduler: Callable[[optim.Optimizer, int], Any] | None = None,
-    metric: Callable[[Tensor, Tensor], Any] | None = None,
+    penalty: PenaltyName | Penalty | None = None,
+    strengths: Sequence[float] | float | Literal["auto"] = "auto",
+    rule: Literal["min", "1se"] = "min",
+    validation: Data | None = None,
+    groups: ArrayLike | None = None,
+    collate_fn: Collate | None = None,
+    step: Callable[[nn.Module, Any], Tensor | tuple[Any, Any]] | None = None,
+    scheduler: Callable[[optim.Optimizer, int], optim.lr_scheduler.LRScheduler] | None = None,
+    metric: Metric | None = None,
     maximize: bool = False,
     checkpoint: PathLike | None = None,
     device: str | torch.device = "auto",
-    engine: str = "auto",
+    engine: EngineName = "auto",
     random_state: int = 0,
     n_jobs: int | None = -1,
     verbose: bool = True,
@@ -84,27 +112,82 @@ def tune(
 ) -> Tuned:
     """Search the optimiser's ``weight_decay``, or with `penalty` its strength, then refit.
 
-    docs/pytorch.md describes every argument.
-
     Parameters
     ----------
-    make_module
+    make_module : callable
         Returns a fresh module. Every run calls it under the same seed.
-    data, validation
-        ``(X, y)`` tensors or a Dataset. `validation` replaces `cv`, and is never trained on.
-    loss, step
-        ``loss(outputs, targets)`` is a mean. ``step(module, batch)`` returns
-        ``(outputs, targets)``, or the loss itself.
-    optimizer, scheduler
-        ``optimizer(groups)``, and ``scheduler(optimizer, n_steps)``, which steps every batch.
-    metric, maximize
-        ``metric(outputs, targets)`` on all validation rows decides, in place of the loss.
-    checkpoint
+    data : tuple of tensors, Dataset or DataLoader
+        The rows to train and validate on. A DataLoader's batch size, collate function, sampler
+        and workers are kept.
+    loss : callable, optional
+        ``loss(outputs, targets)``. The validation error is its value over all validation rows.
+    optimizer : callable, default=torch.optim.AdamW
+        ``optimizer(groups)`` makes an optimiser from parameter groups.
+    epochs : int, default=10
+        Passes over the training rows in each run.
+    batch_size : int, optional
+        By default the DataLoader's, or else 64.
+    cv : int, splitter or list of (train, validation) indices, optional
+        By default up to three of five folds, and fewer for more rows.
+    penalty : {"l2", "l1", "elasticnet", "inputs", "units", "filters"} or Penalty, optional
+        A penalty as for `regularize`, to tune in place of the optimiser's own decay.
+    strengths : "auto" or list of float, default="auto"
+        ``"auto"`` finds the range, includes zero, and refines between the points that it tried.
+    rule : {"min", "1se"}, default="min"
+        Choose the lowest error, or the strongest penalty within one standard error of it.
+    validation : tuple of tensors, Dataset or DataLoader, optional
+        Rows to validate on, in place of `cv`. They are never trained on.
+    groups : array-like of shape (n_samples,), optional
+        Rows of one group stay on the same side of every split.
+    collate_fn : callable, optional
+        Makes a batch from a list of a Dataset's examples.
+    step : callable, optional
+        ``step(module, batch)`` returns ``(outputs, targets)``, or the loss itself. It is needed
+        for batches that are not ``(inputs, targets)``.
+    scheduler : callable, optional
+        ``scheduler(optimizer, n_steps)`` makes a scheduler, which steps after every batch.
+    metric : callable, optional
+        ``metric(outputs, targets)`` over all validation rows decides, in place of the loss.
+    maximize : bool, default=False
+        Whether a higher `metric` is better.
+    checkpoint : path, optional
         A folder for finished runs' scores. The same call then resumes an interrupted search.
+    device : str or torch.device, default="auto"
+        By default a CUDA device if there is one, or else the CPU.
+    engine : {"auto", "stacked", "graph", "loop"}, default="auto"
+        How to train. An engine that does not match the plain loop gives way to one that does.
+    random_state : int, default=0
+        The seed of the splits and of every run.
+    n_jobs : int, default=-1
+        Worker processes on a CPU. -1 uses every core once the runs are long enough to gain.
+    verbose : bool, default=True
+        Whether to show a progress bar.
+    **selection
+        ``embeddings``, ``include``, ``exclude`` and ``layer_factors``, as for `param_groups`.
+
+    Returns
+    -------
+    Tuned
+        The refitted model, the chosen strength and the validation curve.
+
+    Examples
+    --------
+    >>> X = torch.linspace(-1, 1, 100)[:, None]
+    >>> tuned = tune(
+    ...     lambda: nn.Linear(1, 1),
+    ...     (X, 3 * X),
+    ...     nn.MSELoss(),
+    ...     lambda groups: optim.SGD(groups, lr=0.3),
+    ...     strengths=[0, 0.1, 1],
+    ... )
+    >>> tuned.weight_decay  # these targets have no noise to guard against
+    0.0
     """
     grid = check_gamma(strengths, rule, "strengths")
-    for name, count in (("epochs", epochs), ("batch_size", batch_size)):
-        check_count(name, count)
+    grid = [grid] if isinstance(grid, float) else grid
+    check_count("epochs", epochs)
+    if batch_size is not None:
+        check_count("batch_size", batch_size)
     check_count("random_state", random_state, least=0)
     check_choice("engine", engine, ("auto", "stacked", "graph", "loop"))
     if isinstance(make_module, nn.Module) or isinstance(optimizer, optim.Optimizer):
@@ -113,47 +196,83 @@ def tune(
         raise ValueError("Give cv or validation, not both.")
     if maximize and metric is None:
         raise ValueError("maximize=True needs a metric; the loss is always minimised.")
-    place = torch.device(
-        ("cuda" if torch.cuda.is_available() else "cpu") if device == "auto" else device
-    )
-    if place.type != "cuda" and engine == "graph":
+    place = _device(device)
+    if engine == "graph" and not _graphs.has_graphs(place):
         raise ValueError("engine='graph' needs a CUDA device.")
-    source = held_out = Source.of(data, collate_fn, place)
+    with seeded(random_state, place):  # a sampler may draw
+        source = held_out = Source.of(data, collate_fn, batch_size, epochs, place)
+        if validation is not None:
+            size = None if isinstance(validation, DataLoader) else source.sampling.batch_size
+            held_out = Source.of(validation, source.collate, size, 1, place)
     if validation is None:
-        splits = make_splits(source.rows(groups), 5 if cv is None else cv, random_state)
-        splits = splits[: min(default_split_count(len(source)), 3)] if cv is None else splits
+        splits = make_splits(source.rows(groups), _FOLDS if cv is None else cv, random_state)
+        if cv is None:
+            splits = splits[: min(default_split_count(len(source.usable)), _MOST_DEFAULT_SPLITS)]
     else:
-        held_out = Source.of(validation, collate_fn, place)
-        splits = [Split(np.arange(len(source)), np.arange(len(held_out)))]
+        splits = [Split(source.usable, held_out.usable)]
     recipe = Recipe(
         make_module, _shares_tensors(make_module, place), loss, step, optimizer, scheduler,
-        penalty, selection, epochs, batch_size, place, random_state,
+        penalty, selection, epochs, place, random_state,
     )  # fmt: skip
-    origin = _starting_strength(recipe, len(source))
-    solver = ModuleSolver(
-        recipe, Engine(False, False), source, held_out, splits, metric, maximize, origin
-    )
-    seconds, fingerprint = _try_out(solver, with_fingerprint=checkpoint is not None)
-    solver = replace(solver, engine=_fastest_engine(solver, engine))
+    origin = _starting_strength(recipe, source)
+
+    # A few steps of the plain loop show mistakes at once, and are what other engines must match.
+    rows, n_runs = splits[0].train, len(grid) if grid else _USUAL_RUNS
+    plain = Trial.of(recipe, LOOP, source, rows, [origin])
+    validator = Validator.of(recipe, held_out, metric, maximize, plain.module)
+    records = None
     if checkpoint is not None:
         Path(checkpoint).mkdir(parents=True, exist_ok=True)
-        solver = replace(solver, records=Path(checkpoint).resolve() / fingerprint)
-    after_fork = _one_thread if _can_fork(source, held_out) else None
-    least = _FORKS_REPAY if after_fork else _WORKERS_REPAY
-    is_serial = place.type != "cpu" or (n_jobs == -1 and seconds * (5 + len(splits)) < least)
-    with Workers(
-        n_jobs, "Tuning" if verbose else None, "processes", is_serial, after_fork
-    ) as workers:
-        result, _ = search(solver, [grid] if isinstance(grid, float) else grid, rule, workers)
-        [model] = workers.map(_refit, solver, [result.gamma])
-    decay, strength = (None, result.gamma) if penalty else (result.gamma, None)
-    return Tuned(model, result, decay, strength, str(solver.engine))
+        records = Records(
+            Path(checkpoint).resolve(),
+            search_name(recipe, source, held_out, splits, is_automatic=grid is None),
+            [*plain.losses, validator.error(plain.module, splits[0].validation)],
+        )
+    stack = [origin] * min(len(grid) if grid else STACK, STACK)
+    engines = ranked_engines(recipe, source, rows, stack, n_runs, plain, engine)
+    seconds = plain.step_seconds * epochs * source.n_batches(rows) * (n_runs + len(splits) - 1)
+    del plain  # its module may hold much of a GPU's memory
+
+    def attempt(engine: Engine) -> Tuned:
+        solver = ModuleSolver(recipe, engine, source, validator, splits, origin, records)
+        with _workers(solver, n_jobs, seconds, verbose) as workers:
+            result = search(solver, grid, rule, workers)[0]
+        # On a CPU the model that the user keeps comes from the plain loop.
+        alone = [LOOP] if place.type == "cpu" else [e for e in engines if not e.is_stacked]
+        model = _first_to_finish(alone, lambda e: _refit(replace(solver, engine=e), result.gamma))
+        decay, strength = (None, result.gamma) if penalty else (result.gamma, None)
+        return Tuned(model, result, decay, strength, str(engine))
+
+    return _first_to_finish(engines, attempt)
 
 
-def _can_fork(*sources: Source) -> bool:
-    """Threads and devices do not survive a fork, and a Dataset's own code may rely on either."""
+def _first_to_finish(engines: Sequence[Engine], work: Callable[[Engine], T]) -> T:
+    """The plain loop is always among the engines, and its errors are the user's to see."""
+    for engine in engines[: engines.index(LOOP)]:
+        with suppress(EngineFailed):
+            return work(engine)
+    return work(LOOP)
+
+
+def _device(asked: str | torch.device) -> torch.device:
+    device = torch.device(
+        ("cuda" if torch.cuda.is_available() else "cpu") if asked == "auto" else asked
+    )
+    if device.type == "cuda" and not torch.cuda.is_available():
+        raise ValueError(f"device is {str(asked)!r}, but PyTorch sees no CUDA device.")
+    return device
+
+
+def _workers(solver: ModuleSolver, n_jobs: int | None, seconds: float, verbose: bool) -> Workers:
+    """Worker processes, if they are safe and `seconds` of training would repay starting them."""
+    sources = solver.source, solver.validator.source
+    # Threads and devices do not survive a fork, and a Dataset's own code may rely on either.
     is_alone = "jax" not in sys.modules and torch.accelerator.current_accelerator() is None
-    return sys.platform == "linux" and is_alone and all(source.is_plain for source in sources)
+    can_fork = sys.platform == "linux" and is_alone and all(data.is_plain for data in sources)
+    is_short = n_jobs == -1 and seconds < (_FORKS_REPAY if can_fork else _WORKERS_REPAY)
+    is_busy = solver.recipe.device.type != "cpu" or any(data.has_workers for data in sources)
+    label, after_fork = "Tuning" if verbose else None, _one_thread if can_fork else None
+    return Workers(n_jobs, label, "processes", is_short or is_busy, after_fork)
 
 
 def _one_thread() -> None:
@@ -163,9 +282,9 @@ def _one_thread() -> None:
 
 
 def _refit(solver: ModuleSolver, strength: float) -> nn.Module:
-    engine, everything = Engine(False, solver.engine.is_graph), np.arange(len(solver.source))
-    [(module, loss)] = train(solver.recipe, engine, solver.source, everything, [strength])
-    if not math.isfinite(loss):
+    source = solver.source
+    [(module, loss)] = train(solver.recipe, solver.engine, source, source.usable, [strength])
+    if not math.isfinite(loss) or any(tensor.isnan().any() for tensor in module.parameters()):
         raise ValueError("The refit diverged. Lower the learning rate.")
     return module
 
@@ -181,81 +300,16 @@ def _shares_tensors(make_module: Callable[[], nn.Module], device: torch.device) 
     return bool(places[0] & places[1])
 
 
-def _starting_strength(recipe: Recipe, n_rows: int) -> float:
+def _starting_strength(recipe: Recipe, source: Source) -> float:
     with seeded(recipe.seed, recipe.device):
-        module = recipe.module()
-    parts = select(module, **recipe.selection)
-    lay_out(parts, recipe.penalty or "l2")  # it refuses a module with nothing to penalise
-    optimizer = recipe.optimizer(module, as_groups(parts, 0.0))
+        infos = select(recipe.module(), **recipe.selection)
+        lay_out(infos, recipe.penalty or "l2")  # it refuses a module with nothing to penalise
+        optimizer = recipe.optimizer(as_groups(infos, 0.0))
     if "weight_decay" not in optimizer.defaults:
         raise ValueError(f"{type(optimizer).__name__} has no weight_decay to tune.")
-    if not recipe.penalty and is_decoupled(optimizer, optimizer.defaults):
-        # The decay at which the weights forget their start a few times in a run.
-        guess = 3 * recipe.batch_size / (n_rows * recipe.epochs * float(optimizer.defaults["lr"]))
+    rate = float(optimizer.param_groups[0].get("lr") or 0)
+    if rate and not recipe.penalty and is_decoupled(optimizer, optimizer.defaults):
+        guess = _TIMESCALES / (recipe.epochs * source.n_batches(source.usable) * rate)
     else:
-        guess = 5 / n_rows
+        guess = _FIRST_GAMMA / len(source.usable)
     return float(10 ** round(math.log10(guess)))
-
-
-def _try_out(solver: ModuleSolver, with_fingerprint: bool) -> tuple[float, str]:
-    """A few steps, so that mistakes show at once: a run's seconds, and a name for this search."""
-    recipe, (index, validation) = solver.recipe, solver.splits[0]
-    times = []
-    for steps in (1, 1, _TRIAL_STEPS):
-        start = time.perf_counter()
-        [(module, loss)] = train(
-            recipe, solver.engine, solver.source, index, [solver.origin], steps
-        )
-        times.append(time.perf_counter() - start)
-    seconds = (
-        (times[2] - times[1]) / (_TRIAL_STEPS - 1) * recipe.epochs * len(index) / recipe.batch_size
-    )
-    if not with_fingerprint:
-        return seconds, ""
-    # Functions have no stable name, but what they compute does.
-    outcome = f"{loss:.4g} {solver.score(module, validation, loss).validation:.4g}"
-    contents = [
-        [tensor.double().sum().item() for tensor in tensors_in(batch)]
-        for source in dict.fromkeys([solver.source, solver.held_out])
-        for batch in getattr(source.examples, "tensors", ())
-    ]
-    groups = as_groups(select(module, **recipe.selection), 1.0)
-    settings = (
-        repr(module),
-        repr(recipe.optimizer(module, groups)),
-        recipe.epochs,
-        recipe.batch_size,
-        recipe.seed,
-    )
-    penalty = getattr(recipe.penalty, "name", recipe.penalty)
-    return seconds, joblib.hash((outcome, contents, settings, penalty, solver.splits))[:16]
-
-
-def _fastest_engine(solver: ModuleSolver, asked: str) -> Engine:
-    """The first that survives a few steps. `vmap` fails on LSTMs, a graph on ``.item()``."""
-    on_gpu = solver.recipe.device.type == "cuda"
-    candidates = {
-        "auto": [Engine(True, True), Engine(False, True)] * on_gpu,
-        "stacked": [Engine(True, on_gpu), *[Engine(False, True)] * on_gpu],
-        "graph": [Engine(False, True)],
-        "loop": [],
-    }[asked]
-    for engine in candidates:
-        strengths = [solver.origin] * (STACK if engine.is_stacked else 1)
-        try:
-            with warnings.catch_warnings():
-                warnings.filterwarnings("error", "There is a performance drop")
-                next(
-                    train(
-                        solver.recipe,
-                        engine,
-                        solver.source,
-                        solver.splits[0].train,
-                        strengths,
-                        _TRIAL_STEPS,
-                    )
-                )
-        except (RuntimeError, AssertionError, ValueError, TypeError, UserWarning):
-            continue  # the plain loop has just run, so the fault is the engine's
-        return engine
-    return solver.engine
