@@ -187,7 +187,8 @@ def test_awkward_plots_read_well_on_any_screen(browser, wordy_model, random):
 
 def test_a_picture_follows_a_dark_theme(browser):
     page = browser.new_page()
-    page.set_content(pictures(partial(plots.curves, [0, 1], {"line": [0, 1]})))
+    points = {"filled": ([0], [1]), "hollow": ([1], [0])}
+    page.set_content(pictures(partial(plots.curves, [0, 1], {"line": [0, 1]}, points=points)))
 
     def brightness(scheme):
         page.emulate_media(color_scheme=scheme)
@@ -195,7 +196,7 @@ def test_a_picture_follows_a_dark_theme(browser):
 
     light, dark = brightness("light"), brightness("dark")
     assert np.median(dark) < 0.1 < 0.9 < np.median(light)
-    assert np.median(dark[light < 0.1]) > 0.8  # the text and the axes
+    assert dark[light < 0.1].min() > 0.7  # text, axes, ticks and markers
 
 
 def test_the_page_checks_notice_each_fault(browser):

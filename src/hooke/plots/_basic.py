@@ -24,9 +24,9 @@ from hooke.plots._style import (
 
 Range = tuple[float, float] | None
 _DASHES = ("-", "--", "-.", ":")
-_DOTS = (
-    {"marker": "o", "mfc": "black", "ms": 4.5},
-    {"marker": "s", "mfc": "white", "ms": 4.5},
+_DOTS = (  # all under the lines, whose zorder is 2
+    {"marker": "o", "mfc": "black", "ms": 4.5, "zorder": 1.5},
+    {"marker": "s", "mfc": "white", "ms": 4.5, "zorder": 1.5},
     {"marker": "D", "mfc": PALETTE[4], "ms": 3, "mew": 0, "zorder": 1},
 )
 _X_MARGIN = 0.025  # so that a point or a mark at either end is clear of the frame

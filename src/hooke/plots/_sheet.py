@@ -27,11 +27,12 @@ _GAP = 4
 _USUAL_TICK_LABEL = "−0.5"  # room for this is always left, so that the axes seldom move
 _LEAST_PLOT_SHARE = 0.5  # of the height asked for; past that, the picture grows
 
-_DARK_PAPER, _DARK_INK = "#121212", "#e8e8e8"
+# Black and white trade places. The colours travel as variables, because a selector cannot reach
+# from the figure into the copies that markers are drawn with.
 _DARK_THEME = f"""<style>@media (prefers-color-scheme: dark) {{
-#{SHEET_ID} {{ fill: {_DARK_INK} }}
-#{SHEET_ID} [style*="stroke: #000000"] {{ stroke: {_DARK_INK} !important }}
-#{SHEET_ID} [style*="fill: #ffffff"] {{ fill: {_DARK_PAPER} !important }}
+#{SHEET_ID} {{ --hooke-ink: #e8e8e8; --hooke-paper: #121212; fill: var(--hooke-ink) }}
+[style*="stroke: #000000"] {{ stroke: var(--hooke-ink, black) !important }}
+[style*="fill: #ffffff"] {{ fill: var(--hooke-paper, white) !important }}
 }}</style>"""
 _one_at_a_time = threading.Lock()
 
