@@ -76,7 +76,9 @@ def lightgbm(is_regression):
     from lightgbm import LGBMClassifier, LGBMRegressor
 
     model = (LGBMRegressor if is_regression else LGBMClassifier)(verbose=-1, n_jobs=-1)
-    return make_pipeline(_text_as("category"), model)
+    # It refuses some characters in columns' names.
+    numbered = FunctionTransformer(lambda X: X.set_axis(range(X.shape[1]), axis=1))
+    return make_pipeline(_text_as("category"), numbered, model)
 
 
 def realmlp(is_regression):

@@ -5,11 +5,14 @@ from . import theory as theory
 from . import torch as torch
 from ._common import DataWarning as DataWarning
 from ._common import HookeWarning as HookeWarning
+from ._losses import Huber as Huber
+from ._losses import Quantile as Quantile
+from ._losses import Tweedie as Tweedie
 from .conventions import convert as convert
 from .conventions import convert_elastic_net as convert_elastic_net
-from .estimators._files import load as load
 from .estimators._linear import LinearClassifier as LinearClassifier
 from .estimators._linear import LinearRegressor as LinearRegressor
+from .estimators._loading import load as load
 from .estimators._mlp import MLPClassifier as MLPClassifier
 from .estimators._mlp import MLPRegressor as MLPRegressor
 from .penalties import L1 as L1

@@ -17,11 +17,24 @@ T = TypeVar("T")
 
 
 class HookeWarning(UserWarning):
-    """A result that deserves a second look."""
+    """A result that deserves a second look.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("error", HookeWarning)  # in here, any such result raises
+    """
 
 
 class DataWarning(HookeWarning):
-    """Something in the table that deserves a second look."""
+    """Something in the table that deserves a second look. A model keeps these in ``notes_``.
+
+    Examples
+    --------
+    >>> issubclass(DataWarning, HookeWarning)
+    True
+    """
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:
@@ -63,27 +76,3 @@ class lazy(Generic[T]):
             return self  # type: ignore[return-value]
         value = instance.__dict__[self._compute.__name__] = self._compute(instance)
         return value
-
-
-class Deferred(Generic[T]):
-    """A costly value, computed when first asked for.
-
-    The recipe may hold training rows, so a pickled or saved copy holds only the value. With
-    ``keep=False`` such a copy holds None unless the value was already known.
-    """
-
-    def __init__(self, recipe: Callable[[], T], *, keep: bool = True) -> None:
-        self._recipe: Callable[[], T] | None = recipe
-        self._keep = keep
-        self._value: Any = None
-
-    def get(self) -> T:
-        if recipe := self._recipe:
-            self._value, self._recipe = recipe(), None
-        return self._value
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {"value": self.get() if self._keep else self._value}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self._recipe, self._keep, self._value = None, True, state["value"]

@@ -1,69 +1,160 @@
 """The data term of ``E(w) = Σ s·d + γ·R(w)``, for NumPy and JAX arrays alike.
 
-Outputs have shape (rows, outputs). Targets have that shape too, or for classes (rows, 1) with
-the class number. Two classes share one output, the logit of the second.
+A model gives *outputs*, of shape (rows, outputs). The inverse link turns them into *predictions*:
+values in the target's units, or a probability for each class. Targets have the outputs' shape, or
+for classes shape (rows, 1) with the class number.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from hooke._common import Array, Floats
+from hooke._common import Array, Floats, Mask
+from hooke._statistics import TINY, mean_and_spread
+
+_LEAST_SCALE = 1e-12
+"""Of a constant target, relative to its size."""
+_ABSENT_CLASS = 1e-3
+"""The rows that a class counts for in a fold that lacks it, so that its logit stays finite."""
 
 
-class Loss(ABC):
-    """The error ``d`` of one row."""
+class TargetScaling(NamedTuple):
+    """An output in the user's units is ``trained output · scale + center``."""
 
-    n_outputs: int
+    center: Any = 0.0
+    scale: Any = 1.0
+
+
+class Likelihood(ABC):
+    """A noise model. A new one is a frozen dataclass with the four abstract methods.
+
+    The other methods suit a target on the whole real line, with no link.
+    """
+
+    name: ClassVar[str]
+    measure: ClassVar[str] = "deviance"
+    """What `to_measure` reports."""
+    is_quadratic: ClassVar[bool] = False
+    """Whether the linear model has a closed form."""
+    has_classes: ClassVar[bool] = False
+    has_log_link: ClassVar[bool] = False
+    requirement: ClassVar[str] = "finite"
+    """What `accepts` asks of a target, in words."""
 
     @abstractmethod
-    def rows(self, outputs: Array, targets: Array) -> Array:
+    def deviance(self, outputs: Array, targets: Array) -> Array:
         """``d`` for each row."""
 
     @abstractmethod
-    def residuals(self, outputs: Array, targets: Array) -> Array:
+    def slope(self, outputs: Array, targets: Array) -> Array:
         """Half the derivative of ``d`` by the outputs."""
 
     @abstractmethod
-    def curvature(self, outputs: Floats) -> tuple[Floats, Floats | None]:
+    def curvature(self, outputs: Floats, targets: Floats) -> tuple[Floats, Floats | None]:
         """``(a, b)`` such that half the second derivative of ``d`` is ``diag(a) − b bᵀ``."""
 
     @abstractmethod
     def best_constant(self, targets: Floats, weights: Floats) -> Floats:
         """The outputs of the best model that reads no input."""
 
+    def n_outputs(self, targets: Floats) -> int:
+        return int(targets.shape[1])
+
+    def accepts(self, targets: Floats) -> Mask:
+        return np.isfinite(targets)
+
+    def completed(self, residuals: Floats, weights: Floats) -> Self:
+        """With the parameters that the user left open set from a first fit's residuals."""
+        return self
+
+    @property
+    def is_complete(self) -> bool:
+        return True
+
+    def predictions(self, outputs: Floats) -> Floats:
+        """The inverse link. Models are averaged after it: means and probabilities, not logs."""
+        return outputs
+
+    def link(self, predictions: Floats) -> Floats:
+        return predictions
+
+    def errors(self, predictions: Floats, targets: Floats) -> Floats:
+        """``d`` for each row, from predictions."""
+        return self.deviance(self.link(predictions), targets)
+
+    def essentials(self, predictions: Floats, targets: Floats) -> tuple[Floats, Floats]:
+        """As little of both as gives the same `errors`, also after averaging."""
+        return predictions, targets
+
+    def to_measure(self, mean_deviance: Any) -> Any:
+        """A mean of ``d`` as the figure that people quote."""
+        return mean_deviance
+
+    def scaling(self, targets: Floats, weights: Floats) -> TargetScaling:
+        """What brings a network's outputs to about unit size, with one scale for all of them."""
+        center, spread = mean_and_spread(targets.__getitem__, weights, targets.shape[1])
+        scale = float(np.hypot.reduce(spread) / len(spread) ** 0.5)
+        return TargetScaling(center, scale or _LEAST_SCALE * (float(np.abs(center).max()) or 1))
+
+    def scaled_targets(self, targets: Floats, scaling: TargetScaling) -> Floats:
+        return (targets - scaling.center) / scaling.scale
+
+    def deviance_unit(self, scaling: TargetScaling) -> float:
+        """``d`` in the user's units, over ``d`` on scaled targets."""
+        return float(scaling.scale**2)
+
+    def scaled_parameters(self, scaling: TargetScaling) -> dict[str, float]:
+        """The fields that `slope` reads, for scaled targets. They need no new compilation."""
+        return {}
+
+    def scaled(self, scaling: TargetScaling) -> Self:
+        """The same likelihood for scaled targets."""
+        return replace(self, **self.scaled_parameters(scaling))  # type: ignore[type-var]
+
+    def stretched(self, scaling: TargetScaling, factors: Floats) -> TargetScaling:
+        """The scaling of a model whose predictions are `factors` times as large."""
+        return TargetScaling(scaling.center * factors, scaling.scale * factors)
+
 
 @dataclass(frozen=True)
-class SquaredError(Loss):
+class SquaredError(Likelihood):
     """``d = Σ (output − target)²``."""
 
-    n_outputs: int = 1
+    name = "squared_error"
+    measure = "rmse"
+    is_quadratic = True
 
-    def rows(self, outputs: Array, targets: Array) -> Array:
+    def deviance(self, outputs: Array, targets: Array) -> Array:
         return ((outputs - targets) ** 2).sum(axis=-1)
 
-    def residuals(self, outputs: Array, targets: Array) -> Array:
+    def slope(self, outputs: Array, targets: Array) -> Array:
         return outputs - targets
 
-    def curvature(self, outputs: Floats) -> tuple[Floats, None]:
+    def curvature(self, outputs: Floats, targets: Floats) -> tuple[Floats, None]:
         return np.ones_like(outputs), None
 
     def best_constant(self, targets: Floats, weights: Floats) -> Floats:
         return np.einsum("i,ij->j", weights, targets) / weights.sum()
 
+    def to_measure(self, mean_deviance: Any) -> Any:
+        return mean_deviance**0.5
+
 
 @dataclass(frozen=True)
-class Deviance(Loss):
-    """``d = −2 log p(target)``."""
+class Categorical(Likelihood):
+    """``d = −2 log p(target)``. Two classes share one output, the logit of the second."""
 
     n_classes: int
+    name = "log_loss"
+    measure = "log_loss"
+    has_classes = True
 
-    @property
-    def n_outputs(self) -> int:  # type: ignore[override]
+    def n_outputs(self, targets: Floats) -> int:
         return 1 if self.n_classes == 2 else self.n_classes
 
-    def rows(self, outputs: Array, targets: Array) -> Array:
+    def deviance(self, outputs: Array, targets: Array) -> Array:
         xp = outputs.__array_namespace__()
         if self.n_classes == 2:
             against = (outputs * (1 - 2 * targets))[..., 0]
@@ -72,29 +163,41 @@ class Deviance(Loss):
         chosen = (shifted * self._indicators(targets)).sum(axis=-1)
         return 2 * (xp.log(xp.exp(shifted).sum(axis=-1)) - chosen)
 
-    def residuals(self, outputs: Array, targets: Array) -> Array:
+    def slope(self, outputs: Array, targets: Array) -> Array:
         return self._means(outputs) - self._indicators(targets)
 
-    def curvature(self, outputs: Floats) -> tuple[Floats, Floats | None]:
+    def curvature(self, outputs: Floats, targets: Floats) -> tuple[Floats, Floats | None]:
         means = self._means(outputs)
         return (means * (1 - means), None) if self.n_classes == 2 else (means, means)
 
     def best_constant(self, targets: Floats, weights: Floats) -> Floats:
         counts = np.bincount(targets[:, 0].astype(int), weights, self.n_classes)
-        # A fold may lack a class; its logit must stay finite.
-        logits = np.log(np.maximum(counts, 1e-3 * weights.mean()))
+        logits = np.log(np.maximum(counts, _ABSENT_CLASS * weights.mean()))
         return logits[1:] - logits[0] if self.n_classes == 2 else logits - logits.mean()
 
-    def probabilities(self, outputs: Floats) -> Floats:
-        """One column per class."""
+    def predictions(self, outputs: Floats) -> Floats:
         if self.n_classes == 2:
             return np.exp(-np.logaddexp(0, outputs * np.array([1.0, -1.0])))
         return self._means(outputs)
 
-    def logits(self, probabilities: Floats) -> Floats:
-        """The outputs that give these probabilities."""
-        logs = np.log(np.maximum(probabilities, 1e-300))
-        return logs[:, 1:] - logs[:, :1] if self.n_classes == 2 else logs
+    def link(self, predictions: Floats) -> Floats:
+        logs = np.log(np.maximum(predictions, TINY))
+        return logs[..., 1:] - logs[..., :1] if self.n_classes == 2 else logs
+
+    def errors(self, predictions: Floats, targets: Floats) -> Floats:
+        if predictions.shape[-1] > 1:
+            predictions = self.essentials(predictions, targets)[0]
+        return -2 * np.log(np.maximum(predictions[..., 0], TINY))
+
+    def essentials(self, predictions: Floats, targets: Floats) -> tuple[Floats, Floats]:
+        given = predictions[..., np.arange(len(targets)), targets[:, 0].astype(int)]
+        return given[..., None], targets
+
+    def to_measure(self, mean_deviance: Any) -> Any:
+        return mean_deviance / 2
+
+    def scaling(self, targets: Floats, weights: Floats) -> TargetScaling:
+        return TargetScaling()
 
     def _means(self, outputs: Array) -> Array:
         xp = outputs.__array_namespace__()

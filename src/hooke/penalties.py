@@ -152,6 +152,19 @@ class InputSparsity(Penalty):
         return GroupNorm(sum_by_input) if index == 0 else L2()
 
 
+@dataclass
+class UnitSparsity(L2):
+    """A group penalty on each first-layer unit's weights from one column, and L2 on later layers.
+
+    Each unit then reads few columns, as a tree's branch does. It is minimised as an L2 whose
+    factors are reset to the groups' inverse norms, so `terms` and `prox` are L2's.
+    """
+
+    @property
+    def name(self) -> str:
+        return "sparse"
+
+
 @dataclass(eq=False)
 class GaussianPrior(L2):
     """``R(w) = (w − mean)ᵀ covariance⁻¹ (w − mean)``, so that γ is the noise variance.
@@ -194,5 +207,5 @@ def l1_share(penalty: Penalty) -> float | None:
     """ρ for a penalty of the elastic-net family, which solvers have fast paths for; else None."""
     if type(penalty) is ElasticNet:
         return float(penalty.l1_ratio)
-    shares: dict[type, float] = {L2: 0.0, GaussianPrior: 0.0, L1: 1.0}
+    shares: dict[type, float] = {L2: 0.0, GaussianPrior: 0.0, UnitSparsity: 0.0, L1: 1.0}
     return shares.get(type(penalty))

@@ -196,6 +196,14 @@ def test_the_adaptive_lasso_keeps_only_what_matters(random):
     assert LinearRegressor("auto").fit(X, y).penalty_ != "l2"
 
 
+def test_auto_takes_l2_on_a_tie_and_shares_the_folds(random):
+    X, noise = random.normal(size=(200, 3)), random.normal(size=200)
+    model = LinearRegressor("auto").fit(X, noise, random.uniform(1, 2, 200))
+    assert model.penalty_ == "l2"
+    assert list(model.searches_) == ["l2", "l1", "inputs"]
+    assert len({tuple(search.split_weights) for search in model.searches_.values()}) == 1
+
+
 @dataclass
 class Nonnegative(Penalty):
     sparse = True

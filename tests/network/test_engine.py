@@ -11,27 +11,30 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Ridge
 
 from hooke import LinearClassifier, MLPClassifier, MLPRegressor
-from hooke._likelihoods import Deviance, SquaredError
-from hooke.network import _solver as solver
-from hooke.network._forward import ACTIVATIONS, Network
+from hooke._likelihoods import Categorical, SquaredError
+from hooke.model._network import Network
+from hooke.network import _devices as devices
 
 QUICK = {"hidden_layer_sizes": (8,), "max_steps": 300, "ensemble": 2}
 
 
-@pytest.mark.parametrize("activation", ACTIVATIONS)
-@pytest.mark.parametrize("loss", [SquaredError(1), SquaredError(3), Deviance(2), Deviance(3)])
-def test_gradients_match_automatic_differentiation(random, activation, loss):
-    shapes = [(4, 5), (5, 6), (6, loss.n_outputs)]
+@pytest.mark.parametrize("activation", ["relu", "tanh", "silu"])
+@pytest.mark.parametrize(
+    ("loss", "n_outputs"),
+    [(SquaredError(), 1), (SquaredError(), 3), (Categorical(2), 1), (Categorical(3), 3)],
+)
+def test_gradients_match_automatic_differentiation(random, activation, loss, n_outputs):
+    shapes = [(4, 5), (5, 6), (6, n_outputs)]
     parameters = [random.normal(size=s) for s in shapes], [random.normal(size=s[1]) for s in shapes]
     X = random.normal(size=(9, 4))
-    t = random.integers(2, size=(9, 1 if isinstance(loss, Deviance) else loss.n_outputs))
-    ours = Network(*parameters, activation).gradients(X, lambda out: 2 * loss.residuals(out, t))
+    t = random.integers(2, size=(9, 1 if loss.has_classes else n_outputs))
+    ours = Network(*parameters, activation).gradients(X, lambda out: 2 * loss.slope(out, t))
 
     def total(parameters):
         values = jnp.asarray(X)
         for k, (weights, biases) in enumerate(zip(*parameters, strict=True)):
             values = (getattr(jax.nn, activation)(values) if k else values) @ weights + biases
-        return loss.rows(values, jnp.asarray(t)).sum()
+        return loss.deviance(values, jnp.asarray(t)).sum()
 
     for own, theirs in zip(
         *map(jax.tree.leaves, (ours, jax.jit(jax.grad(total))(parameters))), strict=True
@@ -67,7 +70,7 @@ def test_biases_are_free(regression):
     )
 
 
-@pytest.mark.parametrize("activation", ACTIVATIONS)
+@pytest.mark.parametrize("activation", ["relu", "tanh", "silu"])
 def test_defaults_learn_a_curve_from_sixty_rows(random, activation):
     X = random.uniform(-2, 2, (400, 2))
     y = np.sin(1.5 * X[:, 0]) + 0.5 * X[:, 1] ** 2
@@ -97,6 +100,7 @@ def test_a_weight_is_a_count_of_rows(regression, random):
 
 
 @pytest.mark.parametrize("penalty", ["l2", "inputs"])
+@pytest.mark.filterwarnings("ignore:The target has 1 value far")
 def test_a_held_out_row_leaves_its_folds_weights_alone(regression, penalty):
     X, y = regression
     model = MLPRegressor(penalty=penalty, gamma=[1.0], cv=[(range(100), range(100, 120))], **QUICK)
@@ -117,7 +121,7 @@ def test_stacked_networks_agree_with_single_ones(regression, monkeypatch, penalt
     grid = [0.0, 0.1, 5.0, 300.0]
     model = MLPRegressor(activation="tanh", penalty=penalty, gamma=grid, cv=2, **QUICK)
     alone = model.fit(X, y).search_, model.predict(X)
-    monkeypatch.setattr(solver, "stacking_memory", lambda device, work: 1 << 25)
+    monkeypatch.setattr(devices, "stacking_memory", lambda device, work: 1 << 25)
     cpus = jax.devices("cpu")
     monkeypatch.setattr(jax, "devices", lambda kind=None: cpus)
     assert_allclose(model.fit(X, y).search_.split_errors, alone[0].split_errors, rtol=0.01)

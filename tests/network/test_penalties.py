@@ -95,14 +95,6 @@ def test_a_categorys_indicators_stay_or_go_together(random):
     assert model.networks_[0].coefs_[0].any(axis=1).tolist() == [True] * 4 + [False] * 5
 
 
-def test_auto_takes_l2_on_a_tie_and_shares_the_folds(random):
-    X, noise = random.normal(size=(200, 3)), random.normal(size=200)
-    model = MLPRegressor(penalty="auto", **SMALL).fit(X, noise, random.uniform(1, 2, 200))
-    assert model.penalty_ == "l2"
-    assert list(model.searches_) == ["l2", "l1", "inputs"]
-    assert len({tuple(search.split_weights) for search in model.searches_.values()}) == 1
-
-
 def test_layer_factors_move_the_weight_between_tanh_layers(regression):
     def ratio(factors):
         first, last = (
@@ -171,15 +163,13 @@ def test_effective_parameters_match_a_numerical_jacobian(regression):
     )
 
 
-def test_probes_estimate_effective_parameters_and_only_when_asked(random, monkeypatch):
+def test_probes_estimate_effective_parameters(random, monkeypatch):
     X = random.normal(size=(3000, 10))
     model = MLPRegressor(gamma=0.3, **SMALL | {"hidden_layer_sizes": (24,)})
     y = np.sin(X).sum(axis=1) + X[:, 0] * X[:, 1]
     exact = model.fit(X, y).effective_parameters_
     monkeypatch.setattr(curvature, "_EXACT_FLOPS", 0)
     assert exact != model.fit(X, y).effective_parameters_ == pytest.approx(exact, rel=0.1)
-    monkeypatch.setattr(curvature, "_curvatures", None)
-    repr(model.fit(X, y)), dir(model), model._repr_html_()
 
 
 def test_early_stopping_finds_a_valley(regression):

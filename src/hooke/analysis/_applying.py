@@ -1,38 +1,22 @@
 """A saved model on a new file: predictions, or scores where the file has the target."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from hooke._common import Floats, counted
 from hooke.analysis._dataset import Dataset, Roles, file_spelling, labelled_rows
-from hooke.analysis._scores import Estimate, Predictions, flatten
-from hooke.estimators._files import load_predictor
+from hooke.analysis._scores import COVERAGE, Estimate, Predictions
+from hooke.estimators import _files as files
 from hooke.tables import _cells as cells
 from hooke.tables._column import Spelling
 from hooke.tables._encoding import Finding, FrameEncoding, find_column
 from hooke.tables._reading import ReadOptions, TableFile
 from hooke.tables._targets import class_numbers
-
-if TYPE_CHECKING:
-    from hooke.analysis._fitting import Analysis
-
-
-def model_card(analysis: "Analysis") -> dict[str, Any]:
-    """What `predict` and `evaluate` need to know beyond the estimator."""
-    table = analysis.table
-    return {
-        "target": table.roles.target,
-        "target_spelling": asdict(table.spellings[table.roles.target]),
-        "weight": table.roles.weight,
-        "file_columns": table.columns,
-        "half_width": analysis.choice.half_width,
-        "test": flatten(analysis.tested.scores()),
-    }
 
 
 def read_test_file(
@@ -54,9 +38,9 @@ class Applier:
     """Reads a file in blocks as the model's inputs, and remembers what was odd."""
 
     def __init__(self, model_file: Path, path: Path, options: ReadOptions) -> None:
-        model = load_predictor(model_file)
-        self.model, self.card = model, getattr(model, "card_", {})
-        self.file = TableFile(path, options, model.encoding_.column_names)
+        self.model = model = files.read(model_file).model
+        self.origin = model.origin
+        self.file = TableFile(path, options, model.encoding.column_names)
         self._findings: dict[tuple[str, str], tuple[Finding, int]] = {}
         self._spelling: Spelling | None = None
 
@@ -68,8 +52,9 @@ class Applier:
         """Without a header, columns can only be matched by position."""
         if self.file.has_header:
             return frame
-        everything, inputs = self.card.get("file_columns", []), self.model.encoding_.column_names
-        unlabelled = [name for name in everything if name != self.card.get("target")]
+        everything = list(self.origin.columns) if self.origin else []
+        unlabelled = [name for name in everything if self.origin and name != self.origin.target]
+        inputs = self.model.encoding.column_names
         for names in (everything, unlabelled, inputs):
             if len(names) == frame.width:
                 return frame.rename(dict(zip(frame.columns, names, strict=True)))
@@ -81,10 +66,10 @@ class Applier:
     def _encode(self, frame: pl.DataFrame) -> tuple[Floats, list[Finding]]:
         if self._spelling is None or self._spelling.decimal is None:
             self._spelling = file_spelling(self.file, frame)
-        encoding = self.model.encoding_
+        encoding = self.model.encoding
         if not isinstance(encoding, FrameEncoding):
-            return encoding.expand(self._as_array(frame, self._spelling)), []
-        encoded, findings = encoding.encode_frame(frame, self.model._support, self._spelling)
+            return self._as_array(frame, self._spelling), []
+        encoded, findings = encoding.read(frame, self.model.support, self._spelling)
         for finding in findings:
             first, count = self._findings.get(finding[:2], (finding, 0))
             self._findings[finding[:2]] = first, count + int(finding.rows.sum())
@@ -92,7 +77,7 @@ class Applier:
 
     def _as_array(self, frame: pl.DataFrame, default: Spelling) -> Floats:
         """For a model that was fitted on an array, and so knows no names."""
-        names = self.model.encoding_.column_names
+        names = self.model.encoding.column_names
         if frame.width != len(names) and not set(names) <= set(frame.columns):
             raise ValueError(f"The model reads {len(names)} columns; the file has {frame.width}.")
         columns = []
@@ -114,7 +99,7 @@ class Applier:
         for frame, _ in self.file:
             frame = self._named(frame)
             encoded, findings = self._encode(frame)
-            columns = self._prediction_columns(self.model.predict_encoded(encoded))
+            columns = self._prediction_columns(self.model.predict(encoded))
             flags = np.full(frame.height, "", object)
             for finding in findings:
                 flags[finding.rows] += f"; {finding.problem} in {finding.column}"
@@ -131,7 +116,7 @@ class Applier:
             yield pl.DataFrame(copied | columns)
 
     def _prediction_columns(self, predicted: Floats) -> dict[str, Any]:
-        if (classes := getattr(self.model, "classes_", None)) is not None:
+        if (classes := self.model.classes) is not None:
             labels = pl.Series(classes.tolist())[predicted.argmax(axis=1)]
             return {"prediction": labels} | {
                 f"probability_{c}": p for c, p in zip(classes, predicted.T, strict=True)
@@ -139,28 +124,28 @@ class Applier:
         if predicted.shape[1] > 1:
             return {f"prediction_{k + 1}": values for k, values in enumerate(predicted.T)}
         columns = {"prediction": predicted[:, 0]}
-        if (half := self.card.get("half_width")) is not None:
-            columns |= {"lower_90": predicted[:, 0] - half, "upper_90": predicted[:, 0] + half}
+        if self.model.intervals:
+            low, high = self.model.intervals.around(predicted, COVERAGE)[:, 0].T
+            columns |= {"lower_90": low, "upper_90": high}
         return columns
 
     def evaluate(self, target: str | None) -> tuple[dict[str, Estimate], int, list[str]]:
         """The scores, the number of rows scored, and notes."""
-        if not (target := target or self.card.get("target")):
+        if not (target := target or (self.origin.target if self.origin else None)):
             raise ValueError("This model does not know its target's name; give it with --target.")
         frame, lines = self.file.read()
-        frame, classes = self._named(frame), getattr(self.model, "classes_", None)
+        frame, classes = self._named(frame), self.model.classes
         is_numeric = classes is None or classes.dtype.kind in "biuf"
-        how = Spelling(
-            **self.card.get("target_spelling", {"kind": "number" if is_numeric else "category"})
-        )
+        how = Spelling("number" if is_numeric else "category")
+        how = self.origin.target_spelling if self.origin else how
         how = replace(how, decimal=file_spelling(self.file, frame).decimal or how.decimal)
-        weight = self.card.get("weight") if self.card.get("weight") in frame.columns else None
+        weight = self.origin.weight if self.origin and self.origin.weight in frame.columns else None
         target = find_column(target, frame.columns)
         roles = Roles(target, "regression" if classes is None else "classification", weight=weight)
         notes: list[str] = []
         inputs = frame[[name for name in frame.columns if name != target]]
         data = labelled_rows(frame, inputs, lines, roles, how, self.file.row_noun, notes)
-        predicted = self.model.predict_encoded(self._encode(data.inputs)[0])
+        predicted = self.model.predict(self._encode(data.inputs)[0])
         if classes is None and predicted.shape[1] > 1:
             raise ValueError("This model has several outputs; score it from Python.")
         predicted = predicted[:, 0] if classes is None else predicted
@@ -170,6 +155,7 @@ class Applier:
             notes.append(
                 f"{counted(unknown, 'row')} of a class never seen in training count as wrong."
             )
-        if (half := self.card.get("half_width")) is not None:
-            scores["coverage"] = tested.share(np.abs(predicted - data.y) <= half)
+        if self.model.intervals:
+            low, high = self.model.intervals.around(predicted[:, None], COVERAGE)[:, 0].T
+            scores["coverage"] = tested.share((low <= data.y) & (data.y <= high))
         return scores, len(data), self.notes + notes

@@ -1,13 +1,12 @@
-"""Choosing a model on the training rows, testing it, and refitting it for use."""
+"""Fitting a model on the training rows, testing it, and fitting it again on all rows for use."""
 
 import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
-from hooke._common import DataWarning, Floats, Indices
+from hooke._common import DataWarning, Floats, HookeWarning, Indices
 from hooke.analysis import _scores as scores
 from hooke.analysis import _splits as splits
 from hooke.analysis import _warnings_about as warnings_about
@@ -15,8 +14,10 @@ from hooke.analysis._dataset import Dataset, Table
 from hooke.analysis._scores import Estimate, Predictions
 from hooke.estimators._inputs import as_class_targets
 from hooke.estimators._linear import LinearClassifier, LinearRegressor
-from hooke.estimators._mlp import MLPClassifier, MLPRegressor
-from hooke.search import Split, TrainingData, class_resolution
+from hooke.estimators._mlp import NETWORK_MEMBERS, MLPClassifier, MLPRegressor
+from hooke.model._record import Origin
+from hooke.penalties import NAMED
+from hooke.search import TrainingData
 from hooke.tables._column import Column, Spelling
 from hooke.tables._encoding import FrameEncoding
 from hooke.tables._targets import class_numbers
@@ -42,31 +43,22 @@ class Settings:
 
 
 @dataclass(frozen=True, eq=False)
-class Choice:
-    """The candidates, fitted on some rows, and the winner."""
-
-    kind: str
-    models: dict[str, Any]
-    validation_errors: dict[str, float]
-    half_width: float | None
-
-    @property
-    def model(self) -> Any:
-        return self.models[self.kind]
-
-
-@dataclass(frozen=True, eq=False)
 class Analysis:
     table: Table
-    choice: Choice
     model: Any
-    """The one to save: the choice, on all rows of the table."""
+    """The one to save, fitted on all rows of the table."""
     method: str
     """How it was tested: "split", "nested" or "file"."""
     tested: Predictions
     baselines: dict[str, dict[str, Estimate]]
     coverage: Estimate | None
     warnings: list[str]
+
+    @property
+    def kind(self) -> str:
+        """It is "mlp" if networks have most of the model's share, else "linear"."""
+        members = self.model.model_.members
+        return "mlp" if sum(m.share for m in members if not m.is_linear) >= 0.5 else "linear"
 
     @property
     def columns(self) -> dict[str, Column]:
@@ -86,7 +78,7 @@ def analyse(table: Table, settings: Settings, test: Dataset | None = None) -> An
         warnings.simplefilter("always")
         analysis = _Analyst(table, settings).run(test)
     # The table's own checks run once, on all rows and with line numbers.
-    raised = [str(w.message) for w in caught if w.category.__name__ == "HookeWarning"]
+    raised = [str(w.message) for w in caught if w.category is HookeWarning]
     return replace(analysis, warnings=list(dict.fromkeys(analysis.warnings + raised)))
 
 
@@ -110,7 +102,7 @@ class _Analyst:
                 )
         elif np.ptp(targets) == 0:
             raise ValueError(f"The target is constant: {targets[0, 0]:g} in every row.")
-        encoded, _ = self.encoding.encode_frame(self.data.inputs)
+        encoded, _ = self.encoding.read(self.data.inputs)
         self.rows = TrainingData(
             encoded, targets, self.data.weights, not self.is_regression, self.data.groups
         )
@@ -128,17 +120,21 @@ class _Analyst:
         said: dict[str, list[Predictions]] = {}
         covered = []
         for train, held_out, cluster in rounds:
-            choice = self._choose(train)
-            for name, predicted in self._predictions(choice, data.take(train), held_out).items():
+            trained = data.take(train)
+            model = self._model(train)
+            for name, predicted in self._predictions(model, train, trained, held_out).items():
                 said.setdefault(name, []).append(
                     Predictions(held_out.y, predicted, held_out.weights, cluster, self.classes)
                 )
-            if choice.half_width is not None:
-                covered.append(
-                    np.abs(said["model"][-1].predicted - held_out.y) <= choice.half_width
-                )
-        choice = self._choose(everything) if method == "nested" else choice
-        model = self._refit(choice) if method == "split" else choice.model
+            if intervals := model.model_.intervals:
+                low, high = intervals.around(said["model"][-1].predicted[:, None], scores.COVERAGE)[
+                    :, 0
+                ].T
+                covered.append((low <= held_out.y) & (held_out.y <= high))
+        if method == "nested":
+            model = self._model(everything)
+        elif method == "split":
+            self._refit(model)
         tested = scores.join(said.pop("model"))
         baselines = {name: scores.join(parts).scores() for name, parts in said.items()}
         coverage = tested.share(np.concatenate(covered)) if covered else None
@@ -146,95 +142,64 @@ class _Analyst:
         if test is not None:
             notes += warnings_about.given_test(model, test, self.rows)
         notes += warnings_about.result(tested.scores(), baselines)
-        return Analysis(self.table, choice, model, method, tested, baselines, coverage, notes)
+        table = self.table
+        target = table.roles.target
+        test_scores = {name: estimate.value for name, estimate in tested.scores().items()}
+        origin = Origin(
+            target, table.spellings[target], table.roles.weight, table.columns, test_scores
+        )
+        model.model_ = replace(model.model_, origin=origin)
+        return Analysis(table, model, method, tested, baselines, coverage, notes)
 
-    def _estimator(self, kind: str, folds: list[Split]) -> Any:
+    def _model(self, index: Indices) -> Any:
         settings = self.settings
-        is_candidate = settings.model in (kind, "auto")
+        # A single strength is validated too, for the intervals' sake.
+        gamma = settings.gamma if settings.gamma == "auto" else list(np.atleast_1d(settings.gamma))
         arguments: dict[str, Any] = {
-            "cv": folds,
-            "column_types": self.types,
-            "random_state": settings.seed,
-            "n_jobs": settings.n_jobs,
-            "verbose": settings.verbose,
+            "penalty": settings.penalty,
+            "gamma": gamma,
+            "rule": settings.rule,
+            "budget": settings.budget,
+            "input_factors": settings.input_factors or None,
         }
-        if is_candidate:
-            # A single strength is validated too: the comparison and the intervals need it.
-            gamma = (
-                settings.gamma if settings.gamma == "auto" else list(np.atleast_1d(settings.gamma))
-            )
-            arguments |= {
-                "penalty": settings.penalty,
-                "gamma": gamma,
-                "rule": settings.rule,
-                "budget": settings.budget,
-                "input_factors": settings.input_factors or None,
-            }
-        if kind == "linear":
-            return (LinearRegressor if self.is_regression else LinearClassifier)(**arguments)
-        network = MLPRegressor if self.is_regression else MLPClassifier
-        return network(**arguments, **(settings.network or {}))
-
-    def _choose(self, index: Indices) -> Choice:
-        data = self.data.take(index)
-        folds = splits.validation_splits(self.data, self.rows, index, self.settings.seed)
-        kinds = ["linear"] if self.settings.model == "linear" else ["linear", "mlp"]
-        models = {kind: _fitted(self._estimator(kind, folds), data) for kind in kinds}
-        candidates = [kind for kind in kinds if self.settings.model in (kind, "auto")]
-        held_out = {
-            kind: self._held_out(models[kind], data, folds)
-            for kind in candidates
-            if not models[kind].search_
-        }
-        errors = {
-            kind: float(np.average(held_out[kind][0], weights=held_out[kind][1]))
-            if kind in held_out
-            else models[kind].search_.error
-            for kind in candidates
-        }
-        # The simpler model keeps a tie.
-        margin = 0.0 if self.is_regression else class_resolution(folds)
-        kind = min(errors, key=lambda kind: errors[kind] + margin * (kind == "mlp"))
-        half_width = None
-        if self.is_regression:
-            rows = held_out.get(kind)
-            rows = self._held_out(models[kind], data, folds) if rows is None else rows
-            half_width = scores.half_width(*rows)
-        return Choice(kind, models, errors, half_width)
-
-    def _held_out(self, model: Any, data: Dataset, folds: list[Split]) -> Floats:
-        """The error ``d`` and the weight of each validation row, at the model's strength."""
-        if model.search_ and model.search_.row_errors is not None:
-            return model.search_.row_errors
-        parts = []
-        for train, validation in folds:
-            refitted, held = _fitted(self._fixed(model), data.take(train)), data.take(validation)
-            predicted = self._predict(refitted, held)
-            if self.is_regression:
-                errors = (predicted - held.y) ** 2
-            else:
-                given = predicted[np.arange(len(held)), class_numbers(held.y, self.classes)]
-                errors = -2 * np.log(np.maximum(given, 1e-15))
-            parts.append([errors, held.weights])
-        return np.concatenate(parts, axis=1)
-
-    def _fixed(self, model: Any) -> Any:
-        """An unfitted copy with every choice made."""
-        types = {
-            c.name: Spelling(c.kind, c.decimal, c.date_order)
-            if c.kind != "ignored"
-            else self.types[c.name]
-            for c in model.encoding_.columns
-        }
-        fixed = clone(model).set_params(penalty=model.penalty_, column_types=types, cv=None)
-        if hasattr(model, "layer_factors_") and model.layer_factors is not None:
-            fixed.set_params(layer_factors=model.layer_factors_.tolist())
-        return fixed if model.budget else fixed.set_params(gamma=model.gamma_)
-
-    def _refit(self, choice: Choice) -> Any:
-        model = _fitted(self._fixed(choice.model), self.data)
-        model.search_, model.searches_ = choice.model.search_, choice.model.searches_
+        if settings.model == "linear":
+            return self._fitted(index, "linear", **arguments)
+        network = dict(settings.network or {})
+        is_blend = settings.penalty == gamma == "auto" and "layer_factors" not in network
+        if settings.model == "mlp" and is_blend and settings.budget is None:
+            network["members"] = NETWORK_MEMBERS
+        model = self._fitted(index, "mlp", **arguments, **network)
+        may_be_linear = settings.model == gamma == "auto" and settings.penalty in tuple(NAMED)
+        if may_be_linear and model.search_ and not model.search_.beats("linear"):
+            return self._fitted(index, "linear", **arguments)
         return model
+
+    def _fitted(self, index: Indices, kind: str, **arguments: Any) -> Any:
+        data, settings = self.data.take(index), self.settings
+        if kind == "mlp":
+            estimator: Any = MLPRegressor if self.is_regression else MLPClassifier
+        else:
+            estimator = LinearRegressor if self.is_regression else LinearClassifier
+        model = estimator(
+            cv=splits.validation_splits(data),
+            column_types=self.types,
+            random_state=settings.seed,
+            n_jobs=settings.n_jobs,
+            verbose=settings.verbose,
+            **arguments,
+        )
+        return model.fit(data.inputs, data.y, data.weights, data.groups)
+
+    def _refit(self, model: Any) -> None:
+        """On all rows, reading the columns as the training rows did."""
+        types = self.types | {
+            c.name: Spelling(c.kind, c.decimal, c.date_order)
+            for c in model.encoding_.columns
+            if c.kind != "ignored"
+        }
+        model.set_params(column_types=types)._refit(
+            self.data.inputs, self.data.y, self.data.weights
+        )
 
     def _predict(self, model: Any, data: Dataset) -> Floats:
         with warnings.catch_warnings():
@@ -247,7 +212,9 @@ class _Analyst:
             )
         return probabilities
 
-    def _predictions(self, choice: Choice, train: Dataset, test: Dataset) -> dict[str, Floats]:
+    def _predictions(
+        self, model: Any, index: Indices, train: Dataset, test: Dataset
+    ) -> dict[str, Floats]:
         if self.is_regression:
             constant = np.full(len(test), np.average(train.y, weights=train.weights))
         else:
@@ -256,9 +223,9 @@ class _Analyst:
             )
             constant = np.tile(counts / counts.sum(), (len(test), 1))
         predictions = {
-            "model": self._predict(choice.model, test),
+            "model": self._predict(model, test),
             "constant": constant,
-            "linear": self._predict(choice.models["linear"], test),
+            "linear": self._predict(self._fitted(index, "linear"), test),
         }
         if self.is_regression and train.times is not None and test.times is not None:
             times, values = np.append(train.times, test.times), np.append(train.y, test.y)
@@ -266,7 +233,3 @@ class _Analyst:
             before = np.searchsorted(times[order], test.times) - 1
             predictions["last value"] = values[order][before.clip(0)]
         return predictions
-
-
-def _fitted(model: Any, data: Dataset) -> Any:
-    return model.fit(data.inputs, data.y, data.weights)

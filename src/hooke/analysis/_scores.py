@@ -81,14 +81,6 @@ def join(parts: list[Predictions]) -> Predictions:
     return Predictions(actual, predicted, weights, clusters, parts[0].classes)
 
 
-def half_width(squared_errors: Floats, weights: Floats) -> float:
-    """Of an interval that holds `COVERAGE` of new targets, from held-out residuals."""
-    level = min(COVERAGE * (1 + 1 / len(weights)), 1)
-    return float(
-        np.sqrt(np.quantile(squared_errors, level, weights=weights, method="inverted_cdf"))
-    )
-
-
 def number(value: float, digits: int = 3) -> str:
     if not 1e-4 <= abs(value) < 1e12:
         return f"{value:.{digits}g}"

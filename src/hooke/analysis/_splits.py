@@ -1,12 +1,9 @@
 """Test rows and validation folds for a data set, respecting its groups and its time."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from hooke._common import Floats, Indices
 from hooke.analysis._dataset import Dataset
-from hooke.network._plan import default_split_count
 from hooke.search import Split, TrainingData, hold_out, make_splits
 
 NESTED_BELOW = 150
@@ -24,14 +21,11 @@ def outer_splits(
     return make_splits(rows, 5 if is_nested else [hold_out(rows, test_size or 0.2, seed)], seed)
 
 
-def validation_splits(data: Dataset, rows: TrainingData, index: Indices, seed: int) -> list[Split]:
-    """Within the rows `index`, numbered from zero. Every candidate model gets these."""
-    groups = None if data.groups is None else data.groups[index]
-    if data.times is not None:
-        return _forward_splits(data.times[index], groups, np.linspace(0.55, 1, 4))[::-1]
-    parts = {name: getattr(rows, name)[index] for name in ("inputs", "targets", "weights")}
-    rows = replace(rows, groups=groups, **parts)
-    return make_splits(rows, 5, seed)[: default_split_count(rows.n_distinct)]
+def validation_splits(data: Dataset) -> list[Split] | None:
+    """Later periods from earlier ones, the latest first; or None for the estimator's own folds."""
+    if data.times is None:
+        return None
+    return _forward_splits(data.times, data.groups, np.linspace(0.55, 1, 4))[::-1]
 
 
 def _forward_splits(times: Floats, groups: Indices | None, cuts: Floats) -> list[Split]:

@@ -7,6 +7,7 @@ import numpy as np
 from hooke._common import counted
 from hooke.analysis._dataset import Dataset, Table
 from hooke.analysis._scores import Estimate
+from hooke.estimators._task import is_in_order
 from hooke.search import TrainingData
 from hooke.tables import _targets as targets
 from hooke.tables._encoding import FrameEncoding
@@ -33,10 +34,11 @@ def table(table: Table, encoding: FrameEncoding, rows: TrainingData) -> list[str
 def _order_notes(encoding: FrameEncoding, rows: TrainingData) -> list[str]:
     for j, column in enumerate(encoding.columns):
         if column.kind == "date":
-            days = rows.inputs[:, np.argmax(encoding.sources == j)]
-            steps = np.diff(days[~np.isnan(days)])
-            is_ordered = max((steps >= 0).mean(), (steps <= 0).mean()) > 0.95
-            state = "The rows are in order of" if is_ordered else "There are dates in"
+            state = (
+                "The rows are in order of"
+                if is_in_order(rows.inputs[:, j])
+                else "There are dates in"
+            )
             return [
                 f"{state} {column.name!r}. A random test split flatters a model of the future; "
                 f"to test on the latest rows, add --time {column.name!r}."

@@ -5,7 +5,7 @@ from typing import Any
 from hooke._common import counted
 from hooke.analysis._fitting import Analysis
 from hooke.analysis._scores import COVERAGE, MEASURES, flatten, number, with_interval
-from hooke.estimators._summary import PENALTY_WORDS, describe_model, penalty_name
+from hooke.estimators._summary import PENALTY_WORDS, describe_model, is_blend, penalty_name
 from hooke.tables._column import Column
 
 
@@ -35,6 +35,8 @@ def column_reading(column: Column) -> str:
 
 def choice(analysis: Analysis) -> str:
     model = analysis.model
+    if is_blend(model):
+        return describe_model(model)
     penalty = PENALTY_WORDS[penalty_name(model)]
     return f"{describe_model(model)}, with {penalty} at γ = {model.gamma_:.3g}"
 
@@ -57,11 +59,10 @@ def method(analysis: Analysis) -> str:
 
 
 def intervals(analysis: Analysis) -> str | None:
-    if analysis.coverage is None or analysis.choice.half_width is None:
+    if analysis.coverage is None:
         return None
     return (
-        f"{COVERAGE:.0%} prediction intervals are ± {number(analysis.choice.half_width)}; they "
-        f"held {analysis.coverage.value:.0%} of the test rows."
+        f"{COVERAGE:.0%} prediction intervals held {analysis.coverage.value:.0%} of the test rows."
     )
 
 
@@ -83,11 +84,16 @@ def verdict(analysis: Analysis) -> str:
             f"(probably {interval}). Always guessing the commonest class gets "
             f"{constant['accuracy'].value:.1%}"
         )
-    if analysis.choice.kind == "mlp":
+    if analysis.kind == "mlp":
         shown = "accuracy" if measure != "rmse" else measure
         text += f", and a linear model {with_interval(shown, linear[shown])[0]}"
     is_useless = scores[measure].value >= 0.99 * constant[measure].value
     return text + (". So these columns do not predict it." if is_useless else ".")
+
+
+def _finite(gamma: float | None) -> float | None:
+    """JSON has no infinity, which is the strength of an earlier model that was kept."""
+    return None if gamma == float("inf") else gamma
 
 
 def as_json(analysis: Analysis) -> dict[str, Any]:
@@ -102,9 +108,10 @@ def as_json(analysis: Analysis) -> dict[str, Any]:
         "rows": table.n_rows,
         "rows_used": len(table.data),
         "columns": {name: column.kind for name, column in analysis.columns.items()},
-        "model": analysis.choice.kind,
+        "model": analysis.kind,
         "penalty": penalty_name(model),
-        "gamma": model.gamma_,
+        "gamma": _finite(model.gamma_),
+        "blend": [entry._replace(gamma=_finite(entry.gamma))._asdict() for entry in model.blend_],
         "inputs_kept": model.feature_names_in_[model.get_support()].tolist(),
         "test": test,
         "baselines": {name: flatten(scores) for name, scores in analysis.baselines.items()},

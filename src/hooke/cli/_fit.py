@@ -30,11 +30,12 @@ def fit(
     ),
     as_json: options.Json = False,
     model: Annotated[
-        Literal["auto", "mlp", "linear"], Option(help="auto keeps the better on validation.")
+        Literal["auto", "mlp", "linear"],
+        Option(help="auto blends both kinds; the others keep to one."),
     ] = "auto",
     penalty: Annotated[
-        Literal["auto", "l2", "l1", "elasticnet", "inputs"] | None,
-        Option(help="By default auto: the best of l2, l1 and inputs."),
+        Literal["auto", "l2", "l1", "elasticnet", "inputs", "sparse"] | None,
+        Option(help="By default auto, the blend. Any other gives one model."),
     ] = None,
     gamma: Annotated[
         str, Option(metavar="G", help="A strength, or several with commas between.")
@@ -80,7 +81,7 @@ def fit(
     ] = None,
     prior: Annotated[
         Path | None,
-        Option(metavar="MODEL", help="Pull the weights towards this earlier network's."),
+        Option(metavar="MODEL", help="Pull the weights towards this earlier model's."),
     ] = None,
     hidden: Annotated[
         str | None, Option(metavar="SIZES", help="The network's hidden layers, such as 64,64.")
@@ -147,7 +148,8 @@ def fit(
     if prior:
         if penalty or model == "linear":
             raise ValueError("--prior sets the penalty and the model, so leave those out.")
-        chosen, model = _tied_to(prior), "mlp"
+        chosen = _tied_to(prior)
+        model = "linear" if hasattr(chosen.mean, "coef_") else "mlp"
     settings = fitting.Settings(
         model=model,
         penalty=chosen,
@@ -166,7 +168,6 @@ def fit(
             import_module("hooke.network._solver")
             idle_core.submit(import_module, "hooke.report")  # while the network compiles
         analysis = fitting.analyse(table, settings, tested)
-    analysis.model.card_ = applying.model_card(analysis)
     _write(analysis, file, model_path, report_path)
     if as_json:
         files = {"model_file": str(model_path), "report_file": str(report_path)}
@@ -193,10 +194,7 @@ def _pairs(option: str, texts: list[str] | None) -> dict[str, str]:
 def _tied_to(path: Path) -> Any:
     import hooke
 
-    earlier = hooke.load(path)
-    if not hasattr(earlier, "activation"):
-        raise ValueError(f"--prior needs a network, and {path} holds a linear model.")
-    return hooke.GaussianPrior(earlier)
+    return hooke.GaussianPrior(hooke.load(path))
 
 
 @contextmanager
@@ -242,8 +240,8 @@ def _show(analysis: "Analysis", model_path: Path, report_path: Path) -> None:
     for k, (reading, names) in enumerate(readings.items()):
         say("" if k else "Columns", f"{reading}: {_some(names)}")
     say("Choice", wording.choice(analysis))
-    if model.search_ and not model.search_.has_benefit and len(model.search_.gammas) > 1:
-        say("", model.search_.verdict)
+    if model.search_:
+        say("", model.verdict_ if len(model.blend_) > 1 else model.search_.verdict)
     inputs = zip(model.encoding_.columns, model.get_support(), strict=True)
     if dropped := [column.name for column, is_read in inputs if not (is_read or column.reason)]:
         say("", f"It does without {_some(dropped)}")

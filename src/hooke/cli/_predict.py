@@ -81,7 +81,7 @@ def evaluate(
     say("rows", f"{n_rows:,}")
     for measure, estimate in scores.items():
         value, interval = with_interval(measure, estimate)
-        then = applier.card.get("test", {}).get(measure)
+        then = applier.origin and applier.origin.test.get(measure)
         before = (
             f"; {with_interval(measure, estimate._replace(value=then))[0]} when fitted"
             if then

@@ -132,14 +132,14 @@ def as_class_targets(y: Any, weights: Floats) -> tuple[Any, Floats]:
 
 
 def as_input_factors(factors: Any, encoding: Encoding) -> Floats:
-    """One for each encoded input, from a list by column or a mapping by name."""
+    """One for each column, from a list by column or a mapping by name."""
     if factors is None:
-        return np.ones(len(encoding.sources))
+        return np.ones(encoding.n_columns)
     if isinstance(factors, Mapping):
         names = encoding.column_names
         named = {find_column(str(name), names): factor for name, factor in factors.items()}
         factors = [named.get(name, 1.0) for name in names]
-    return as_factors("input_factors", factors, encoding.n_columns, "column")[encoding.sources]
+    return as_factors("input_factors", factors, encoding.n_columns, "column")
 
 
 def as_factors(name: str, factors: Any, count: int, each: str) -> Floats:

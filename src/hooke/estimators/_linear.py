@@ -1,43 +1,54 @@
 """`LinearRegressor` and `LinearClassifier`."""
 
-from functools import partial
+import copy
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from hooke import theory
-from hooke._common import Deferred, Floats, row_blocks
-from hooke.estimators._base import Classifier, Estimator, Regressor, prior_of
+from hooke._common import Floats, row_blocks
+from hooke._likelihoods import Likelihood
+from hooke._losses import LossName
+from hooke.estimators._arguments import (
+    ColumnTypes,
+    Factors,
+    PenaltyName,
+    Rule,
+    Seed,
+    Splitter,
+    Strength,
+    Table,
+)
+from hooke.estimators._base import Estimator, Grid
+from hooke.estimators._classifier import Classifier
 from hooke.estimators._inputs import as_input_factors
-from hooke.estimators._predictors import LinearPredictor, Standardization, WeightPath
-from hooke.linear._budget import meet_budget
-from hooke.linear._design import Fits
-from hooke.linear._posterior import Evidence, Posterior
-from hooke.linear._prior import Whitening
-from hooke.linear._solver import LinearProblem, LinearSolver
-from hooke.network import _curvature as curvature
-from hooke.network._forward import Network
-from hooke.penalties import Penalty, as_penalty, l1_share
-from hooke.search import TrainingData, Workers, make_splits
+from hooke.estimators._linear_fit import LinearOptions, fit_linear
+from hooke.estimators._regressor import Regressor
+from hooke.estimators._task import Outcome, Task
+from hooke.model._member import first_layer_inputs
+from hooke.penalties import Penalty
+from hooke.search import Workers
 
-_LARGEST_POSTERIOR = 50_000_000
+_NO_POSTERIOR = (
+    "Only L2 and Gaussian priors under squared error have a posterior here, on data small enough "
+    "for the closed form."
+)
 
 
-class _Linear(LinearPredictor, Estimator):
+class _Linear(Estimator):
     def __init__(
         self,
-        penalty: str | Penalty = "l2",
+        penalty: PenaltyName | Penalty = "l2",
         *,
-        gamma: Any = "auto",
-        cv: Any = None,
-        rule: str = "min",
+        gamma: Strength = "auto",
+        cv: Splitter = None,
+        rule: Rule = "min",
         budget: float | None = None,
-        input_factors: Any = None,
+        input_factors: Factors = None,
         standardize: bool = True,
         fit_intercept: bool = True,
-        column_types: Any = None,
-        random_state: Any = 0,
+        column_types: ColumnTypes = None,
+        random_state: Seed = 0,
         n_jobs: int | None = -1,
         verbose: bool | int = False,
     ) -> None:
@@ -54,144 +65,139 @@ class _Linear(LinearPredictor, Estimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _fit(self, rows: TrainingData, grid: Any, seed: int, workers: Workers) -> None:
-        encoding, prior = self.encoding_, prior_of(self.penalty)
-        factors = as_input_factors(self.input_factors, encoding)
-        whitening = Whitening.of(prior, encoding.sources, self._loss.n_outputs)
-        if whitening.root is not None and self.input_factors is not None:
-            raise ValueError("input_factors cannot be combined with a full covariance.")
-        problem = LinearProblem(
-            rows,
-            whitening.transform(rows.inputs),
-            self._loss,
-            rows.inputs @ whitening.mean if whitening.mean.any() else None,
+    def _fit(self, task: Task, grid: Grid, workers: Workers) -> Outcome:
+        penalty: Any = "l2" if self.penalty == "auto" and self.budget is not None else self.penalty
+        if self._earlier:
+            if not isinstance(penalty.mean, _Linear):
+                raise ValueError("A linear model's prior needs a linear model as its mean.")
+            penalty = copy.copy(penalty).set_params(mean=penalty.mean.coef_)
+        options = LinearOptions(
+            penalty,
+            grid,
+            self.cv,
+            self.rule,
+            self.budget,
+            as_input_factors(self.input_factors, task.encoding),
+            bool(self.standardize),
             bool(self.fit_intercept),
-            encoding.is_number & (self.standardize and prior is None),
         )
-        if prior and problem.has_missing and (whitening.root is not None or whitening.mean.any()):
-            raise ValueError("A prior with a mean or a full covariance needs inputs without gaps.")
-        if self._needs_search(grid) and not self._can_leave_one_out(problem):
-            problem.splits = make_splits(rows, 5 if self.cv is None else self.cv, seed)
+        return fit_linear(task, options, workers)
 
-        def make_solver(penalty: Penalty) -> LinearSolver:
-            return LinearSolver(problem, penalty, factors * whitening.precisions, encoding.sources)
+    @property
+    def coef_(self) -> Floats:
+        """The weights in the user's units, in the order of ``encoding_.feature_names``."""
+        weights = self._fitted.lead.networks[0].coefs_[0].T.copy()
+        return weights[0] if self._fitted.is_flat else weights
 
-        solver, self.search_, _ = self._choose(make_solver, grid, workers)
-        if self.budget is not None:
-            self.gamma_, fits = meet_budget(solver, self.budget)
-        else:
-            self.gamma_ = self.search_.gamma if self.search_ else grid
-            fits = solver.fit(np.array([self.gamma_]))
-        self._keep(solver, fits, whitening)
-
-    def _can_leave_one_out(self, problem: LinearProblem) -> bool:
-        is_l2 = self.penalty != "auto" and l1_share(as_penalty(self.penalty)) == 0
-        is_default = self.cv is None and problem.rows.groups is None
-        return is_l2 and is_default and problem.has_closed_form and problem.rows.n_distinct > 2
-
-    def _keep(self, solver: LinearSolver, fits: Fits, whitening: Whitening) -> None:
-        design, weights = solver.whole, fits.weights[0]
-        slopes = weights / design.scale[:, None]
-        self.intercept_ = fits.biases[0] - design.center @ slopes
-        if self._loss.n_outputs > 1 and isinstance(self, Classifier):
-            self.intercept_ -= self.intercept_.mean()  # a shift of every logit changes nothing
-        self.coef_ = whitening.restore(slopes).T + 0.0
-        if getattr(self, "_is_flat", False):
-            self.coef_, self.intercept_ = self.coef_[0], float(self.intercept_[0])
-        self._set_support(np.count_nonzero(np.atleast_2d(self.coef_), axis=0) > 0)
-        means = whitening.restore_means(design.mean_and_spread[0])
-        is_scaled = self.encoding_.is_number & (whitening.root is None)
-        spreads = np.where(is_scaled, design.mean_and_spread[1], 1.0)
-        self._standardization = Standardization(
-            means, spreads, design.center, design.scale, whitening
-        )
-        self._evidence: Evidence | None = None
-        self._posterior: Deferred[Posterior] | None = None
-        count = _counter(solver)
-        self._effective_parameters = Deferred(partial(count, weights, fits.biases[0], self.gamma_))
-        self._path = None
-        if self.search_:
-            self._path = Deferred(partial(_path, solver, self.search_.gammas, count), keep=False)
-        if solver.is_ridge:
-            spectrum = solver.spectrum(self.gamma_)
-            self._evidence = Evidence.of(design, spectrum)
-            noise = float(self._evidence.noise_variance(np.array([self.gamma_]))[0])
-            bias_share = design.fit_intercept / design.total
-            if len(weights) * len(spectrum.curvatures) <= _LARGEST_POSTERIOR:
-                self._posterior = Deferred(
-                    partial(Posterior.of, spectrum, self.gamma_, noise, bias_share)
-                )
-
-    def standardized_weights(self) -> list[list[Floats]]:
-        spreads = self._standardization.spreads
-        return [[np.atleast_2d(self.coef_).T * spreads[:, None]]]
-
-
-def _counter(solver: LinearSolver) -> Any:
-    """A function from weights, biases and γ to the effective parameters."""
-    design = solver.whole
-    factors = solver.input_factors if solver.share else solver.whole_factors
-
-    def count(weights: Floats, biases: Floats, gamma: float) -> float:
-        if solver.is_ridge:
-            return float(solver.spectrum(gamma).kept(np.array([gamma])).sum() * weights.shape[1])
-        active = np.flatnonzero(weights.any(axis=1))
-        if not len(active):
-            return 0.0
-        if design.find_moments is not None and factors[active].all():
-            gram = design.normal_equations[0] / np.sqrt(np.outer(factors, factors) + 1e-300)
-            spectra = (np.linalg.eigvalsh(gram[w != 0][:, w != 0]) for w in weights.T)
-            return float(sum(theory.effective_parameters(h, gamma) for h in spectra))
-        picked, shares = curvature.sample_rows(design.weights, len(active))
-        inputs = design.standardize(design.index[picked]).columns(active).dense()
-        offsets = None if design.all_offsets is None else design.all_offsets[design.index[picked]]
-        network = Network([weights[active]], [biases], "identity")
-        stiffness = [factors[active, None]]
-        sample = curvature.Sample(
-            inputs, shares, len(design.index), design.loss, offsets, design.fit_intercept
-        )
-        return curvature.effective_parameters(
-            network, sample, gamma, stiffness, solver.penalty.sparse
-        )
-
-    return count
-
-
-def _path(solver: LinearSolver, gammas: Floats, count: Any) -> WeightPath:
-    weights, biases, _ = (part[::-1] for part in solver.fit(gammas[::-1]))
-    sizes = weights[..., 0] if weights.shape[2] == 1 else np.linalg.norm(weights, axis=2)
-    counts = np.array(list(map(count, weights, biases, gammas)))
-    return WeightPath(gammas, sizes, (weights == 0).mean(axis=(1, 2)), counts)
+    @property
+    def intercept_(self) -> Any:
+        """The bias of each output."""
+        biases = self._fitted.lead.networks[0].intercepts_[0]
+        return float(biases[0]) if self._fitted.is_flat else biases.copy()
 
 
 class LinearRegressor(_Linear, Regressor):
-    """A linear model that minimises ``Σ s·‖t − Xw − b‖² + γ·R(w)`` exactly.
+    """A linear model that minimises ``Σ s·d + γ·R(w)`` exactly, with γ chosen by validation.
 
-    L2 is validated by exact leave-one-out, other penalties on five folds. docs/api.md describes
-    the arguments and attributes that all estimators share.
+    Parameters
+    ----------
+    penalty : {"l2", "l1", "elasticnet", "inputs", "auto"} or Penalty
+        "inputs" is the adaptive lasso, by whole columns. "auto" keeps L2 unless L1 or "inputs"
+        beats it on the same folds by more than the noise.
+    loss : {"squared_error", "huber", "poisson", "gamma", "tweedie", "quantile"}
+        Or `Tweedie`, `Quantile` or `Huber` with a parameter. Poisson, Gamma and Tweedie have a
+        log link. Validation uses the same loss.
+    gamma : "auto", float or list of float
+        The strength. "auto" finds its own range, a list is tried on every fold, and one number
+        is fitted with no validation.
+    cv : int, splitter or list of (train, validation) indices, optional
+        By default shuffled folds, stratified for classes, that keep groups and copies together.
+    rule : {"min", "1se"}
+        "1se" takes the strongest γ within one standard error of the best.
+    budget : float, optional
+        A bound on ``R(w)``, in place of `gamma`.
+    input_factors : list or mapping of float, optional
+        What multiplies γ for each column, by position or by name. 0 leaves a column free.
+    standardize : bool
+        Whether γ applies to standardised numbers, or to those in the user's units.
+    fit_intercept : bool
+    column_types : mapping, optional
+        By name: "number", "category", "date", "ignored", or a `Spelling`.
+    random_state : int, RandomState or None
+    n_jobs : int
+        The cores to use; −1 is all. The model does not depend on it.
+    verbose : bool
+        Whether to show a progress bar.
 
+    Attributes
+    ----------
+    coef_ : ndarray of shape (inputs,) or (outputs, inputs)
+        In the user's units. Under a log link, ``exp(coef_)`` are rate ratios.
+    intercept_ : float or ndarray of shape (outputs,)
+    noise_std_, prior_std_ : float
+        For ridge, from the marginal likelihood.
+    gamma_ : float
+    penalty_ : str or Penalty
+    search_ : SearchResult or None
+        The validation curve. ``searches_`` has one for each candidate.
+    verdict_ : str
+        How the model validated beside simpler ones.
+    path_ : WeightPath
+    effective_parameters_ : float
+    notes_ : list of str
+        The warnings about the training table.
+    model_ : FittedModel
+        All that was learnt, immutable and with no training rows.
+
+    Examples
+    --------
     >>> model = LinearRegressor(gamma=2.0, standardize=False).fit([[-1], [0], [1]], [0, 2, 4])
     >>> model.coef_.round(6), model.intercept_
     (array([1.]), 2.0)
     """
 
-    def predict(self, X: Any, return_std: bool = False) -> Any:
+    def __init__(
+        self,
+        penalty: PenaltyName | Penalty = "l2",
+        *,
+        loss: LossName | Likelihood = "squared_error",
+        gamma: Strength = "auto",
+        cv: Splitter = None,
+        rule: Rule = "min",
+        budget: float | None = None,
+        input_factors: Factors = None,
+        standardize: bool = True,
+        fit_intercept: bool = True,
+        column_types: ColumnTypes = None,
+        random_state: Seed = 0,
+        n_jobs: int | None = -1,
+        verbose: bool | int = False,
+    ) -> None:
+        self.loss = loss
+        super().__init__(
+            penalty, gamma=gamma, cv=cv, rule=rule, budget=budget, input_factors=input_factors,
+            standardize=standardize, fit_intercept=fit_intercept, column_types=column_types,
+            random_state=random_state, n_jobs=n_jobs, verbose=verbose,
+        )  # fmt: skip
+
+    def predict(self, X: Table, return_std: bool = False) -> Any:
         """Predictions; with `return_std`, also the standard deviation of a new target.
 
-        That comes from the posterior at ``gamma_``, and includes the noise.
+        That comes from ridge's posterior at ``gamma_``, and includes the noise.
         """
-        encoded = self._encode_and_warn(X)
-        predictions = self._shaped(self._outputs(encoded))
+        values, model = self._encode_and_warn(X), self._fitted
+        predictions = self._shaped(self.predict_encoded(values))
         if not return_std:
             return predictions
-        if self._posterior is None:
+        if (posterior := model.record.posterior) is None:
             raise ValueError(_NO_POSTERIOR)
-        how, posterior = self._standardization, self._posterior.get()
-        spread = np.empty((encoded.shape[0], self.n_outputs_))
-        for block in row_blocks(*encoded.shape):
-            rows = how.whitening.transform(how.fill(encoded[block]))
-            rows = rows.toarray() if sparse.issparse(rows) else rows
-            spread[block] = posterior.predictive_std((rows - how.center) / how.scale)[:, None]
+        spread = np.empty((values.shape[0], self.n_outputs_))
+        for block in row_blocks(values.shape[0], len(model.encoding.sources)):
+            rows = values[block].toarray() if sparse.issparse(values) else values[block]
+            rows = first_layer_inputs(model.encoding, model.lead.features, rows, float).matrix()
+            spread[block] = posterior.predictive_std(
+                rows.toarray() if sparse.issparse(rows) else rows
+            )[:, None]
         return predictions, self._shaped(spread)
 
     @property
@@ -205,18 +211,64 @@ class LinearRegressor(_Linear, Regressor):
         return self._most_likely()[1]
 
     def _most_likely(self) -> tuple[float, float]:
-        if self._evidence is None:
+        if (evidence := self._fitted.record.evidence) is None:
             raise AttributeError(_NO_POSTERIOR)
-        return self._evidence.most_likely()
-
-
-_NO_POSTERIOR = (
-    "Only L2 and Gaussian priors have a posterior here, on data small enough for the closed form."
-)
+        return evidence.most_likely()
 
 
 class LinearClassifier(_Linear, Classifier):
-    """Logistic regression that minimises ``−2 Σ s·log p(t) + γ·R(w)``, validated on five folds.
+    """Logistic regression that minimises ``−2 Σ s·log p(t) + γ·R(w)``, with γ validated.
 
-    Two classes share one row of ``coef_``. docs/api.md describes the arguments and attributes.
+    Parameters
+    ----------
+    penalty : {"l2", "l1", "elasticnet", "inputs", "auto"} or Penalty
+        "inputs" is the adaptive lasso, by whole columns. "auto" keeps L2 unless L1 or "inputs"
+        beats it on the same folds by more than the noise.
+    gamma : "auto", float or list of float
+        The strength. "auto" finds its own range, a list is tried on every fold, and one number
+        is fitted with no validation.
+    cv : int, splitter or list of (train, validation) indices, optional
+        By default shuffled folds, stratified for classes, that keep groups and copies together.
+    rule : {"min", "1se"}
+        "1se" takes the strongest γ within one standard error of the best.
+    budget : float, optional
+        A bound on ``R(w)``, in place of `gamma`.
+    input_factors : list or mapping of float, optional
+        What multiplies γ for each column, by position or by name. 0 leaves a column free.
+    standardize : bool
+        Whether γ applies to standardised numbers, or to those in the user's units.
+    fit_intercept : bool
+    column_types : mapping, optional
+        By name: "number", "category", "date", "ignored", or a `Spelling`.
+    random_state : int, RandomState or None
+    n_jobs : int
+        The cores to use; −1 is all. The model does not depend on it.
+    verbose : bool
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (classes,)
+    coef_ : ndarray of shape (classes, inputs)
+        In the user's units. Two classes share one row, that of the second.
+    intercept_ : ndarray of shape (classes,) or (1,)
+    gamma_ : float
+    penalty_ : str or Penalty
+    search_ : SearchResult or None
+        The validation curve. ``searches_`` has one for each candidate.
+    verdict_ : str
+        How the model validated beside simpler ones.
+    path_ : WeightPath
+    effective_parameters_ : float
+    notes_ : list of str
+        The warnings about the training table.
+    model_ : FittedModel
+        All that was learnt, immutable and with no training rows.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> LinearClassifier().fit(X, y).predict(X[[0, 60, 140]])
+    array([0, 1, 2])
     """

@@ -1,68 +1,77 @@
 """`MLPRegressor` and `MLPClassifier`."""
 
-import warnings
+import copy
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
-from scipy import sparse
-from sklearn.utils.validation import check_is_fitted
+from numpy.typing import ArrayLike
+from sklearn.base import clone
 
-from hooke._common import Deferred, Floats, HookeWarning, check_choice, check_count
-from hooke.estimators import _inputs as inputs
-from hooke.estimators._base import (
-    Classifier,
-    Estimator,
-    Regressor,
-    Trial,
-    best_trial,
-    prior_of,
+from hooke._common import Floats, check_choice, check_count
+from hooke._likelihoods import Likelihood
+from hooke._losses import LossName
+from hooke.estimators._arguments import (
+    ColumnTypes,
+    Factors,
+    MemberName,
+    PenaltyName,
+    Rule,
+    Seed,
+    Splitter,
+    Strength,
+    Table,
+    Values,
 )
-from hooke.estimators._predictors import NetworkPredictor, WeightPath
-from hooke.linear._solver import LinearProblem, LinearSolver
-from hooke.network import _curvature as curvature
-from hooke.network._folds import NetworkProblem
-from hooke.network._forward import ACTIVATIONS, Network
-from hooke.network._plan import TrainingPlan, default_split_count, plan_training
-from hooke.network._prior import NetworkPrior
-from hooke.network._springs import INCREASING, depth_factors
-from hooke.penalties import L2, InputSparsity, Penalty
-from hooke.search import TrainingData, Workers, make_splits
-from hooke.tables._encoding import Encoding
-from hooke.tables._targets import class_numbers
+from hooke.estimators._base import Estimator, Grid
+from hooke.estimators._classifier import Classifier
+from hooke.estimators._inputs import as_input_factors
+from hooke.estimators._linear_fit import with_complete_likelihood
+from hooke.estimators._regressor import Regressor
+from hooke.estimators._task import Outcome, Task, read_task
+from hooke.model._features import Clipping
+from hooke.model._network import Network
+from hooke.penalties import L2, Penalty, UnitSparsity, as_penalty
+from hooke.search import Workers
 
 if TYPE_CHECKING:
-    from hooke.network._solver import NetworkSolver
+    from hooke.estimators._network_fit import NetworkOptions
+    from hooke.network._stopping import StoppingCurve
+
+MEMBERS: tuple[str, ...] = get_args(MemberName)
+NETWORK_MEMBERS = ("smooth", "sparse", "inputs")
 
 
-class _MLP(NetworkPredictor, Estimator):
+class _MLP(Estimator):
+    _penalty_names = (*Estimator._penalty_names, "sparse")
+
     def __init__(
         self,
-        hidden_layer_sizes: Sequence[int] | int | str = "auto",
-        activation: str = "auto",
+        hidden_layer_sizes: Sequence[int] | int | Literal["auto"] = "auto",
+        activation: Literal["auto", "relu", "tanh", "silu"] = "auto",
         *,
-        penalty: str | Penalty = "l2",
-        gamma: Any = "auto",
-        cv: Any = None,
-        rule: str = "min",
+        penalty: PenaltyName | Literal["sparse"] | Penalty = "auto",
+        members: Sequence[MemberName] | None = None,
+        gamma: Strength = "auto",
+        cv: Splitter = None,
+        rule: Rule = "min",
         budget: float | None = None,
-        input_factors: Any = None,
-        layer_factors: Any = None,
+        input_factors: Factors = None,
+        layer_factors: ArrayLike | Literal["increasing", "auto"] | None = None,
         max_steps: int | None = None,
         batch_size: int | None = None,
         ensemble: int | None = None,
         standardize: bool = True,
-        column_types: Any = None,
-        device: str = "auto",
-        random_state: Any = 0,
+        column_types: ColumnTypes = None,
+        device: Literal["auto", "cpu", "gpu"] = "auto",
+        random_state: Seed = 0,
         n_jobs: int | None = -1,
         verbose: bool | int = False,
     ) -> None:
         self.hidden_layer_sizes = hidden_layer_sizes
         self.activation = activation
         self.penalty = penalty
+        self.members = members
         self.gamma = gamma
         self.cv = cv
         self.rule = rule
@@ -79,69 +88,49 @@ class _MLP(NetworkPredictor, Estimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _check_arguments(self, grid: Any) -> None:
+    def _check_arguments(self, grid: Grid) -> None:
         super()._check_arguments(grid)
-        check_choice("activation", self.activation, (*ACTIVATIONS, "auto"))
+        self._hidden()
+        check_choice("activation", self.activation, ("relu", "tanh", "silu", "auto"))
         check_choice("device", self.device, ("auto", "cpu", "gpu"))
         for name in ("max_steps", "batch_size", "ensemble"):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name))
         if isinstance(self.layer_factors, str):
             check_choice("layer_factors", self.layer_factors, ("increasing", "auto"))
-        if self._searches_layers and self.budget is not None:
-            raise ValueError("layer_factors='auto' needs validation, which a budget does not use.")
-        if earlier := self._earlier:
-            check_is_fitted(earlier, "gamma_")
-            if isinstance(earlier, Classifier) != isinstance(self, Classifier):
-                raise ValueError("A prior's mean must be a model of the same kind.")
-            if earlier.activation_ != self._activation:
-                raise ValueError(f"The prior's model needs activation={earlier.activation_!r}.")
+            if self.layer_factors == "auto" and self.budget is not None:
+                raise ValueError(
+                    "layer_factors='auto' needs validation, which a budget does not use."
+                )
+        if self.members is not None:
+            for name in [self.members] if isinstance(self.members, str) else self.members:
+                check_choice("Each of members", name, MEMBERS)
+            if not any(name in self.members for name in NETWORK_MEMBERS):
+                raise ValueError(f"members needs one of the networks {NETWORK_MEMBERS}.")
+            if not self._is_blend(grid):
+                raise ValueError(
+                    "members narrows the blend, and these arguments ask for one network."
+                )
+        if self._earlier and not self._earlier.lead.is_linear:
+            inherited = self._earlier.lead.networks[0].activation
+            if self.activation not in ("auto", inherited):
+                raise ValueError(f"The prior's model needs activation={inherited!r}.")
 
-    @property
-    def _activation(self) -> str:
-        if self.activation != "auto":
-            return self.activation
-        mean = getattr(self.penalty, "mean", None)
-        if inherited := getattr(mean, "activation_", getattr(mean, "activation", None)):
-            return str(inherited)
-        if isinstance(self, Classifier):
-            return "silu" if self._has_factors else "relu"
-        # With a lone hidden layer, tanh has the lower test error on most tables.
-        return "tanh" if len(self._hidden() or ()) == 1 else "silu"
-
-    @property
-    def _has_factors(self) -> bool:
-        return self.layer_factors is not None or self.input_factors is not None
-
-    @property
-    def _searches_layers(self) -> bool:
-        return isinstance(self.layer_factors, str) and self.layer_factors == "auto"
-
-    @property
-    def _earlier(self) -> "_MLP | None":
-        """The model that a prior ties this one to."""
-        mean = getattr(self.penalty, "mean", None)
-        return mean if isinstance(mean, _MLP) else None
-
-    def _find_encoding(self, table: Any, is_table: bool) -> Encoding:
-        if earlier := self._earlier:
-            if not is_table or not hasattr(earlier.encoding_, "columns"):
-                earlier._check_width(table.shape[1])
-            return earlier.encoding_
-        return super()._find_encoding(table, is_table)
-
-    def _needs_search(self, grid: Any) -> bool:
-        return super()._needs_search(grid) or self._searches_layers
+    def _is_blend(self, grid: Grid) -> bool:
+        """Whatever speaks of one γ, or of the units it applies in, asks for one L2 network."""
+        is_one = grid is not None or self.budget is not None or self.layer_factors is not None
+        return self.penalty == "auto" and not is_one and self.standardize and self._hidden() != ()
 
     def _hidden(self) -> tuple[int, ...] | None:
         sizes: Any = self.hidden_layer_sizes
-        if isinstance(sizes, str) and sizes == "auto":
-            mean = getattr(self.penalty, "mean", None)
-            coefs: Any = (
-                self._earlier._networks[0].coefs_
-                if self._earlier
-                else getattr(mean, "coefs_", mean)
+        if isinstance(sizes, Penalty) or (isinstance(sizes, str) and sizes != "auto"):
+            raise ValueError(
+                f"hidden_layer_sizes must be 'auto' or numbers of units; got {sizes!r}. It is the "
+                "first argument, so give a penalty as penalty=."
             )
+        if isinstance(sizes, str):
+            mean = getattr(self.penalty, "mean", None)
+            coefs: Any = getattr(mean, "coefs_", mean)
             has_shapes = isinstance(coefs, list | tuple) and all(np.ndim(w) == 2 for w in coefs)
             return tuple(np.shape(w)[1] for w in coefs[:-1]) if has_shapes else None
         sizes = tuple(sizes) if np.iterable(sizes) else (sizes,)
@@ -149,200 +138,328 @@ class _MLP(NetworkPredictor, Estimator):
             check_count("Each of hidden_layer_sizes", size)
         return tuple(map(int, sizes))
 
-    def _prepare(self, rows: TrainingData, needs_search: bool, seed: int) -> "NetworkSolver":
-        """A solver with everything but its penalty."""
-        from hooke.network._solver import NetworkSolver
+    def _options(self, task: Task, grid: Grid) -> "NetworkOptions":
+        from hooke.estimators._network_fit import NetworkOptions
 
-        if sparse.issparse(rows.inputs):
-            rows = replace(rows, inputs=rows.inputs.toarray())
-        encoding, earlier, prior = self.encoding_, self._earlier, prior_of(self.penalty)
-        effort = plan_training(
-            rows.n_distinct, self._hidden(), self.batch_size, self.max_steps, self.ensemble
-        )
-        splits = []
-        if needs_search:
-            splits = make_splits(rows, 5 if self.cv is None else self.cv, seed)
-            splits = splits[: default_split_count(rows.n_distinct)] if self.cv is None else splits
-        # With no hidden layer it is the linear model, which must not bend its inputs.
-        robust = bool(self.standardize and effort.hidden)
-        units = earlier._units if earlier else None
-        problem = NetworkProblem(
-            rows, self._loss, encoding.is_number, encoding.sources, robust, units, splits
-        )
-        layout = None
-        if prior:
-            shapes = effort.layer_shapes(rows.inputs.shape[1], self._loss.n_outputs)
-            mean = earlier._networks if earlier else prior.mean
-            layout = NetworkPrior.of(
-                mean, prior.covariance, shapes, self._activation, bool(earlier)
-            )
-        factors = inputs.as_input_factors(self.input_factors, encoding)
-        return NetworkSolver(
-            problem,
-            L2(),
-            effort,
-            self._activation,
-            factors,
-            self._layer_factors(effort, factors),
-            layout,
-            not self.standardize or bool(prior and not earlier),
-            seed,
+        mean = getattr(self.penalty, "mean", None)
+        inherited = mean.activation if isinstance(mean, Network) else None
+        return NetworkOptions(
+            self._hidden(),
+            inherited if self.activation == "auto" else self.activation,
+            grid,
+            self.cv,
+            self.rule,
+            self.budget,
+            as_input_factors(self.input_factors, task.encoding),
+            self.layer_factors,
+            self.max_steps,
+            self.batch_size,
+            self.ensemble,
+            bool(self.standardize),
             self.device,
         )
 
-    def _layer_factors(self, effort: TrainingPlan, input_factors: Floats) -> Floats:
-        n_layers, asked = len(effort.hidden) + 1, self.layer_factors
-        if (
-            self._activation == "relu"
-            and n_layers > 1
-            and (asked is not None or not input_factors.all())
-        ):
-            warnings.warn(
-                "ReLU layers trade scale freely, so layer factors matter only through their "
-                "product, and a layer or input with factor 0 lets the rest escape the penalty. "
-                "Use activation='tanh' for strengths by layer.",
-                HookeWarning,
-                stacklevel=5,
-            )
-        if asked is None or isinstance(asked, str):
-            return depth_factors(n_layers, INCREASING if asked == "increasing" else 1.0)
-        return inputs.as_factors("layer_factors", asked, n_layers, "weight layer")
+    def _fit(self, task: Task, grid: Grid, workers: Workers) -> Outcome:
+        # These load JAX, which predicting does without.
+        from hooke.estimators._blend_fit import fit_blend
+        from hooke.estimators._network_fit import fit_network
+        from hooke.estimators._tied_fit import fit_tied
 
-    def _fit(self, rows: TrainingData, grid: Any, seed: int, workers: Workers) -> None:
-        template = self._prepare(rows, self._needs_search(grid), seed)
-        trial = self._choose(partial(self._with_penalty, template), grid, workers)
-        if self._searches_layers and len(template.shapes) > 1:
-            trial = self._choose_layers(trial, grid, workers)
-        solver, self.search_ = trial.solver, trial.result
-        gamma = self.search_.gamma if self.search_ else grid or 0.0
-        self._networks, self.gamma_ = solver.fit(gamma, self.budget, workers)
-        self.layer_factors_ = solver.layer_factors
-        self.n_steps_, self.activation_ = solver.effort.steps, solver.activation
-        self._keep(trial)
-
-    def _with_penalty(self, template: "NetworkSolver", penalty: Penalty) -> "NetworkSolver":
-        if not isinstance(penalty, InputSparsity):
-            return replace(template, penalty=penalty)
-        if (effort := template.effort).hidden:
-            longer = effort if self.max_steps else effort.for_selecting_inputs()
-            return replace(template, penalty=penalty, effort=longer)
-        # With no hidden layer it is the adaptive lasso, whose first pass has a closed form.
-        own = template.problem
-        scaled = own.is_number & self.standardize
-        problem = LinearProblem(own.rows, own.rows.inputs, own.loss, None, True, scaled, own.splits)
-        linear = LinearSolver(problem, penalty, np.ones(len(scaled)), own.sources)
-        return replace(template, penalty=penalty, first_pass=linear.factors_by_split())
-
-    def _choose_layers(self, uniform: "Trial[NetworkSolver]", grid: Any, workers: Workers) -> Any:
-        """Walk along one family, a constant ratio from layer to layer, while it helps."""
-        trials = [uniform]
-        for direction in (1, -1):
-            last = uniform
-            for power in (1, 2, 3):
-                factors = depth_factors(
-                    len(uniform.solver.shapes), INCREASING ** (direction * power)
-                )
-                trials.append(
-                    self._try(replace(uniform.solver, layer_factors=factors), grid, workers)
-                )
-                if trials[-1].result.error >= last.result.error:  # type: ignore[union-attr]
-                    break
-                last = trials[-1]
-            if last is not uniform:
-                break
-        return trials[best_trial(trials)]
-
-    def _keep(self, trial: "Trial[NetworkSolver]") -> None:
-        solver = trial.solver
-        fold = solver.problem.fold(None)
-        self._units = fold.units
-        self._set_support(np.any([network.coefs_[0].any(axis=1) for network in self._networks], 0))
-        picked, weights = curvature.sample_rows(fold.weights, fold.inputs.shape[1])
-        sample = curvature.Sample(fold.inputs[picked], weights, len(fold.weights), self._loss)
-        count = partial(
-            curvature.effective_parameters,
-            sample=sample,
-            stiffness=solver.stiffness(fold),
-            is_sparse=solver.penalty.sparse,
+        options = self._options(task, grid)
+        if self._earlier:
+            return fit_tied(task, options, self.penalty, self._earlier, workers)
+        if self._is_blend(grid):
+            return fit_blend(task, options, self.members or MEMBERS, workers)
+        named = (
+            {"auto": L2, "sparse": UnitSparsity}.get(self.penalty)
+            if isinstance(self.penalty, str)
+            else None
         )
-        self._effective_parameters = Deferred(partial(count, self._networks[0], gamma=self.gamma_))
-        self._path = None
-        if trial.result:
-            recipe = partial(_path, trial.result.gammas, trial.models, count)
-            self._path = Deferred(recipe, keep=False)
+        return fit_network(task, options, named() if named else as_penalty(self.penalty), workers)
 
-    def standardized_weights(self) -> list[list[Floats]]:
-        return [list(network.astype(float).coefs_) for network in self._networks]
+    def _fit_as_chosen(self, task: Task, workers: Workers) -> Outcome:
+        from hooke.estimators._blend_fit import refit_blend
+        from hooke.estimators._tied_fit import refit_tied
+
+        chosen, options = self._fitted.members, self._options(task, None)
+        if self._earlier:
+            gammas = [member.gamma for member in chosen]
+            return refit_tied(task, options, self.penalty, self._earlier, gammas, workers)
+        if chosen[0].gamma is not None:
+            return refit_blend(task, options, chosen, workers)
+        factors = None if self.layer_factors is None else self.layer_factors_
+        fixed = copy.copy(self).set_params(layer_factors=factors)
+        return Estimator._fit_as_chosen(fixed, task, workers)
 
     @property
     def networks_(self) -> list[Network]:
-        """The final networks, each with ``coefs_`` and ``intercepts_`` in the user's units."""
-        check_is_fitted(self, "gamma_")
-        return [self._units.to_user(network) for network in self._networks]
+        """The final networks, in the user's units. They read inputs after ``clipping_``."""
+        return self._fitted.lead.in_user_units()
+
+    @property
+    def clipping_(self) -> Clipping | None:
+        """The soft clipping that comes before ``networks_``, to be called on their inputs."""
+        return self._fitted.lead.features.clipping
+
+    def network_inputs(self, X: Table) -> Any:
+        """X as ``networks_`` read it: encoded, clipped, and with missing values filled.
+
+        The mean of ``network.outputs(model.network_inputs(X))`` is a single prior's prediction.
+        """
+        model, values = self._fitted, self._encode_and_warn(X)
+        inputs, features = model.encoding.expand(values), model.lead.features
+        inputs = np.array(inputs if isinstance(inputs, np.ndarray) else inputs.toarray(), float)
+        dense = inputs[:, : model.encoding.n_dense]
+        clipped = features.clipping(dense) if features.clipping else dense
+        dense[:] = np.where(np.isnan(clipped), features.means, clipped)
+        return inputs
 
     @property
     def penalised_networks_(self) -> list[Network]:
         """The same networks in the units that γ and a budget apply to."""
-        in_user_units = not self.standardize or (prior_of(self.penalty) and not self._earlier)
-        return self.networks_ if in_user_units else [n.astype(float) for n in self._networks]
+        if self._fitted.record.in_user_units:
+            return self.networks_
+        return [network.astype(float) for network in self._fitted.lead.networks]
 
     @property
     def zeros_per_layer_(self) -> Floats:
         """The connections removed exactly, of shape (networks, layers)."""
         return np.array([[(w == 0).sum() for w in network.coefs_] for network in self.networks_])
 
-    def early_stopping(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Any:
+    @property
+    def layer_factors_(self) -> Floats:
+        """What multiplied γ on each weight layer."""
+        return np.array(self._fitted.record.layer_factors)
+
+    @property
+    def activation_(self) -> str:
+        """That of ``networks_``."""
+        return self._fitted.lead.networks[0].activation
+
+    @property
+    def n_steps_(self) -> int | None:
+        """The training steps of each final network."""
+        return self._fitted.record.n_steps
+
+    def early_stopping(
+        self, X: Table, y: Values, sample_weight: Values | None = None, groups: Values | None = None
+    ) -> "StoppingCurve":
         """For comparison: validation error against steps, with no penalty.
 
-        Given the data of `fit`, it uses the same splits and seeds. The model is not changed.
-        """
-        from sklearn.base import clone
+        Given the arguments of `fit`, it uses the same splits and seeds. The model is not changed.
 
+        Returns
+        -------
+        StoppingCurve
+            With ``steps``, ``validation_error``, ``train_error`` and ``best_step``.
+        """
+        from hooke.estimators._network_fit import make_folds, make_solver
         from hooke.network._stopping import stopping_curve
 
-        plain = clone(self).set_params(
-            penalty="l2", layer_factors=None, input_factors=None, budget=None
-        )
+        unset = dict.fromkeys(("members", "layer_factors", "input_factors", "budget"))
+        plain = clone(self).set_params(penalty="l2", **unset)
         plain._check_arguments(None)
-        rows = plain._read_rows(X, y, sample_weight, groups)
+        task = read_task(plain, X, y, sample_weight, groups, self._likelihood(), None)
         with Workers(self.n_jobs) as workers:
-            return stopping_curve(
-                plain._prepare(rows, True, inputs.as_seed(self.random_state)), workers
-            )
-
-
-def _path(gammas: Floats, networks: list[Network], count: Any) -> WeightPath:
-    firsts = np.array([network.coefs_[0] for network in networks], float)
-    sizes = firsts[..., 0] if firsts.shape[2] == 1 else np.linalg.norm(firsts, axis=2)
-    flat = np.array([np.concatenate([w.ravel() for w in network.coefs_]) for network in networks])
-    counts = [
-        count(network, gamma=gamma, most_probes=1024) if np.isfinite(weights).all() else np.nan
-        for network, gamma, weights in zip(networks, gammas, flat, strict=True)
-    ]
-    return WeightPath(gammas, sizes, (flat == 0).mean(axis=1), np.array(counts))
+            task = with_complete_likelihood(task, workers)
+            options = plain._options(task, None)
+            folds = make_folds(task, task.validation(self.cv), options, has_ramps=False)
+            workers.share(folds)
+            return stopping_curve(make_solver(task, options, folds, L2()), workers)
 
 
 class MLPRegressor(_MLP, Regressor):
-    """An ensemble of networks, each minimising ``Σ s·‖t − f(x)‖² + γ·R(w)``.
+    """Networks that minimise ``Σ s·d + γ·R(w)``; by default, a validated blend of several priors.
 
-    Biases are never penalised. Sizes, steps and folds left at their defaults follow the size of
-    the data. docs/api.md describes the arguments and attributes that all estimators share.
+    Biases are never penalised. On a blend, the attributes that describe one model (``gamma_``,
+    ``penalty_``, ``search_``, ``networks_`` and so on) describe its heaviest network.
+
+    Parameters
+    ----------
+    hidden_layer_sizes : "auto", int or tuple of int
+        By default two layers, whose width follows the number of rows. ``()`` means none.
+    activation : {"auto", "relu", "tanh", "silu"}
+        By default SiLU for regression (tanh with one hidden layer), and ReLU for classes and for
+        the sparse prior, unless factors are given.
+    penalty : {"auto", "l2", "l1", "elasticnet", "inputs", "sparse"} or Penalty
+        "auto" is the blend. It means "l2" if `gamma`, `budget` or `layer_factors` is given, or
+        with ``standardize=False`` or no hidden layer.
+    members : list of {"constant", "linear", "additive", "smooth", "sparse", "inputs"}, optional
+        The priors that the blend may use. At least one must be a network: the last three.
+    loss : {"squared_error", "huber", "poisson", "gamma", "tweedie", "quantile"}
+        Or `Tweedie`, `Quantile` or `Huber` with a parameter. Poisson, Gamma and Tweedie have a
+        log link. Validation uses the same loss.
+    gamma : "auto", float or list of float
+        The strength. "auto" finds its own range, a list is tried on every fold, and one number
+        is fitted with no validation.
+    cv : int, splitter or list of (train, validation) indices, optional
+        By default shuffled folds, stratified for classes, that keep groups and copies together.
+    rule : {"min", "1se"}
+        "1se" takes the strongest γ within one standard error of the best.
+    budget : float, optional
+        A bound on ``R(w)``, in place of `gamma`.
+    input_factors : list or mapping of float, optional
+        What multiplies γ for each column, by position or by name. 0 leaves a column free.
+    standardize : bool
+        Whether γ applies to standardised numbers, or to those in the user's units.
+    layer_factors : list of float, "increasing" or "auto", optional
+        What multiplies γ for each weight layer.
+    max_steps, batch_size, ensemble : int, optional
+        The steps of each run, the rows of each step, and the final networks of each member. By
+        default they follow the number of rows.
+    device : {"auto", "cpu", "gpu"}
+        "auto" uses a GPU where the search is large enough to repay it.
+    column_types : mapping, optional
+        By name: "number", "category", "date", "ignored", or a `Spelling`.
+    random_state : int, RandomState or None
+    n_jobs : int
+        The cores to use; −1 is all. The model does not depend on it.
+    verbose : bool
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    blend_ : list of BlendEntry
+        Each member's name, penalty, γ, share and validation error.
+    networks_ : list of Network
+        In the user's units. ``penalised_networks_`` are in those that γ applies to.
+    clipping_ : Clipping or None
+        The step before ``networks_``. `network_inputs` applies it.
+    zeros_per_layer_ : ndarray of shape (networks, layers)
+    layer_factors_ : ndarray of shape (layers,)
+    activation_ : str
+    n_steps_ : int
+    gamma_ : float
+    penalty_ : str or Penalty
+    search_ : SearchResult or None
+        The validation curve. ``searches_`` has one for each candidate.
+    verdict_ : str
+        How the model validated beside simpler ones.
+    path_ : WeightPath
+    effective_parameters_ : float
+    notes_ : list of str
+        The warnings about the training table.
+    model_ : FittedModel
+        All that was learnt, immutable and with no training rows.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> X, y = make_friedman1(400, 5, noise=0.5, random_state=0)
+    >>> MLPRegressor().fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.95
+    True
     """
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Sequence[int] | int | Literal["auto"] = "auto",
+        activation: Literal["auto", "relu", "tanh", "silu"] = "auto",
+        *,
+        penalty: PenaltyName | Literal["sparse"] | Penalty = "auto",
+        members: Sequence[MemberName] | None = None,
+        loss: LossName | Likelihood = "squared_error",
+        gamma: Strength = "auto",
+        cv: Splitter = None,
+        rule: Rule = "min",
+        budget: float | None = None,
+        input_factors: Factors = None,
+        layer_factors: ArrayLike | Literal["increasing", "auto"] | None = None,
+        max_steps: int | None = None,
+        batch_size: int | None = None,
+        ensemble: int | None = None,
+        standardize: bool = True,
+        column_types: ColumnTypes = None,
+        device: Literal["auto", "cpu", "gpu"] = "auto",
+        random_state: Seed = 0,
+        n_jobs: int | None = -1,
+        verbose: bool | int = False,
+    ) -> None:
+        self.loss = loss
+        super().__init__(
+            hidden_layer_sizes, activation, penalty=penalty, members=members, gamma=gamma, cv=cv,
+            rule=rule, budget=budget, input_factors=input_factors, layer_factors=layer_factors,
+            max_steps=max_steps, batch_size=batch_size, ensemble=ensemble, standardize=standardize,
+            column_types=column_types, device=device, random_state=random_state, n_jobs=n_jobs,
+            verbose=verbose,
+        )  # fmt: skip
 
 
 class MLPClassifier(_MLP, Classifier):
-    """An ensemble of networks, each minimising ``−2 Σ s·log p(t | x) + γ·R(w)``.
+    """Networks that minimise ``−2 Σ s·log p(t | x) + γ·R(w)``; by default, a blend of priors.
 
-    Their probabilities are averaged. docs/api.md describes the arguments and attributes.
+    Probabilities are averaged. On a blend, the attributes that describe one model (``gamma_``,
+    ``penalty_``, ``search_``, ``networks_`` and so on) describe its heaviest network.
+
+    Parameters
+    ----------
+    hidden_layer_sizes : "auto", int or tuple of int
+        By default two layers, whose width follows the number of rows. ``()`` means none.
+    activation : {"auto", "relu", "tanh", "silu"}
+        By default SiLU for regression (tanh with one hidden layer), and ReLU for classes and for
+        the sparse prior, unless factors are given.
+    penalty : {"auto", "l2", "l1", "elasticnet", "inputs", "sparse"} or Penalty
+        "auto" is the blend. It means "l2" if `gamma`, `budget` or `layer_factors` is given, or
+        with ``standardize=False`` or no hidden layer.
+    members : list of {"constant", "linear", "additive", "smooth", "sparse", "inputs"}, optional
+        The priors that the blend may use. At least one must be a network: the last three.
+    gamma : "auto", float or list of float
+        The strength. "auto" finds its own range, a list is tried on every fold, and one number
+        is fitted with no validation.
+    cv : int, splitter or list of (train, validation) indices, optional
+        By default shuffled folds, stratified for classes, that keep groups and copies together.
+    rule : {"min", "1se"}
+        "1se" takes the strongest γ within one standard error of the best.
+    budget : float, optional
+        A bound on ``R(w)``, in place of `gamma`.
+    input_factors : list or mapping of float, optional
+        What multiplies γ for each column, by position or by name. 0 leaves a column free.
+    standardize : bool
+        Whether γ applies to standardised numbers, or to those in the user's units.
+    layer_factors : list of float, "increasing" or "auto", optional
+        What multiplies γ for each weight layer.
+    max_steps, batch_size, ensemble : int, optional
+        The steps of each run, the rows of each step, and the final networks of each member. By
+        default they follow the number of rows.
+    device : {"auto", "cpu", "gpu"}
+        "auto" uses a GPU where the search is large enough to repay it.
+    column_types : mapping, optional
+        By name: "number", "category", "date", "ignored", or a `Spelling`.
+    random_state : int, RandomState or None
+    n_jobs : int
+        The cores to use; −1 is all. The model does not depend on it.
+    verbose : bool
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (classes,)
+    blend_ : list of BlendEntry
+        Each member's name, penalty, γ, share and validation error.
+    networks_ : list of Network
+        In the user's units. ``penalised_networks_`` are in those that γ applies to.
+    clipping_ : Clipping or None
+        The step before ``networks_``. `network_inputs` applies it.
+    zeros_per_layer_ : ndarray of shape (networks, layers)
+    layer_factors_ : ndarray of shape (layers,)
+    activation_ : str
+    n_steps_ : int
+    gamma_ : float
+    penalty_ : str or Penalty
+    search_ : SearchResult or None
+        The validation curve. ``searches_`` has one for each candidate.
+    verdict_ : str
+        How the model validated beside simpler ones.
+    path_ : WeightPath
+    effective_parameters_ : float
+    notes_ : list of str
+        The warnings about the training table.
+    model_ : FittedModel
+        All that was learnt, immutable and with no training rows.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_moons
+    >>> X, y = make_moons(400, noise=0.15, random_state=0)
+    >>> MLPClassifier().fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.95
+    True
     """
-
-    def _read_targets(self, y: Any, weights: Floats) -> Floats:
-        numbers = super()._read_targets(y, weights)
-        if isinstance(earlier := self._earlier, Classifier):
-            places = class_numbers(self.classes_, earlier.classes_)
-            if (places < 0).any():
-                unknown = self.classes_[places < 0].tolist()[0]
-                raise ValueError(f"The prior's model has no class {unknown!r}.")
-            self.classes_, self._loss = earlier.classes_, earlier._loss
-            return places[numbers.astype(int)].astype(float)
-        return numbers

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hooke._common import Floats
+from hooke._strengths import depth_factors
 from hooke.estimators._mlp import MLPRegressor
 from hooke.experiments._sine import GRID, sample
-from hooke.network._springs import depth_factors
 
 _STEPS = 15_000  # enough for a weakly penalised network to pass through every point
 

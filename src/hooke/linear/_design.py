@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from hooke._common import Floats, Indices, Mask, lazy, row_blocks
-from hooke._likelihoods import Loss
+from hooke._likelihoods import Likelihood
 from hooke.linear._moments import Moments, take_rows
 
 
@@ -91,7 +91,7 @@ class Design:
     """Added to the outputs: what a prior's mean predicts."""
     all_weights: Floats
     index: Indices
-    loss: Loss
+    likelihood: Likelihood
     fit_intercept: bool
     standardized: Mask
     units: Floats
@@ -125,7 +125,7 @@ class Design:
     @lazy
     def constant(self) -> Floats:
         """The biases of the model with no weights."""
-        best = self.loss.best_constant(self.targets, self.weights)
+        best = self.likelihood.best_constant(self.targets, self.weights)
         return best if self.fit_intercept else np.zeros_like(best)
 
     @lazy
@@ -229,5 +229,5 @@ class Design:
         if self._moments is not None:
             return np.abs(self.normal_equations[1])
         outputs = np.zeros((len(self.index), 1)) + self.constant + self.offsets
-        residuals = self.loss.residuals(outputs, self.targets) * self.weights[:, None]
+        residuals = self.likelihood.slope(outputs, self.targets) * self.weights[:, None]
         return np.abs(self.matrix.transposed_times(residuals))

@@ -93,12 +93,16 @@ class Newton:
         return np.vstack([self._matrix.transposed_times(residuals), bias])
 
     def _error(self, outputs: Floats) -> float:
-        return float(self._design.weights @ self._design.loss.rows(outputs, self._design.targets))
+        return float(
+            self._design.weights @ self._design.likelihood.deviance(outputs, self._design.targets)
+        )
 
     def _accept(self, theta: Floats, outputs: Floats, error: float | None = None) -> None:
         self.theta, self.outputs = theta, outputs
         self.error = self._error(outputs) if error is None else error
-        self.residuals = self._design.loss.residuals(outputs, self._design.targets) * self._weights
+        self.residuals = (
+            self._design.likelihood.slope(outputs, self._design.targets) * self._weights
+        )
         self._gradient = self._pull_back(self.residuals)
 
     def _exact_step(self, gradient: Floats, thresholds: Floats, ridge: Floats) -> Floats:
@@ -139,7 +143,7 @@ class Newton:
         """In the order of ``θ.T.ravel()``."""
         width, n_outputs = self.theta.shape
         hessian = np.zeros((self.theta.size,) * 2)
-        diagonal, rank_one = self._design.loss.curvature(self.outputs)
+        diagonal, rank_one = self._design.likelihood.curvature(self.outputs, self._design.targets)
         dtype, roots = self._matrix.values.dtype, np.sqrt(self._weights)
         for block in row_blocks(
             len(diagonal), self.theta.size, max(1 << 17, 256 * self.theta.size)
@@ -160,7 +164,7 @@ class Newton:
         return hessian
 
     def _truncated_step(self, gradient: Floats, thresholds: Floats, ridge: Floats) -> Floats:
-        diagonal, rank_one = self._design.loss.curvature(self.outputs)
+        diagonal, rank_one = self._design.likelihood.curvature(self.outputs, self._design.targets)
         diagonal = diagonal * self._weights
         own = diagonal if rank_one is None else diagonal * (1 - rank_one)
         scales = np.vstack([self._matrix.squares_times(own), own.sum(axis=0)]) + ridge

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from hooke._common import Floats, Indices
-from hooke._likelihoods import SquaredError
 from hooke.linear._active_set import ActiveSet
 from hooke.linear._design import Design, Fits, Standardized
 from hooke.linear._newton import Newton
@@ -59,7 +58,7 @@ def smooth_path(
 
 def is_screened(design: Design) -> bool:
     """Whether `sparse_path` solves on a few inputs at a time."""
-    is_narrow = design.shape[1] <= _ALL_AT_ONCE and not isinstance(design.loss, SquaredError)
+    is_narrow = design.shape[1] <= _ALL_AT_ONCE and not design.likelihood.is_quadratic
     return design.find_moments is None and not is_narrow
 
 
@@ -131,7 +130,7 @@ def _screened(
         stacked = np.hstack(thetas)
         outputs = (matrix @ stacked[:-1] + stacked[-1]).reshape(-1, len(thetas), theta.shape[1])
         outputs = outputs.swapaxes(0, 1) + design.offsets
-        residuals = design.loss.residuals(outputs, design.targets) * weights
+        residuals = design.likelihood.slope(outputs, design.targets) * weights
         pulls = np.abs(design.matrix.transposed_times(np.hstack(list(residuals))))
         return pulls.reshape(len(limits), len(thetas), -1).max(axis=2).T / limits
 
@@ -179,7 +178,7 @@ def _restricted(
     tolerance: float,
 ) -> Solve:
     is_small = matrix.shape[1] <= (_DENSE_WORKING_SET if matrix.offsets is None else 200)
-    if not (isinstance(design.loss, SquaredError) and is_small):
+    if not (design.likelihood.is_quadratic and is_small):
         return _newton(design, matrix, factors, share, start, tolerance)
     roots = np.sqrt(design.weights)[:, None]
     scaled = matrix.dense() * roots
@@ -196,13 +195,13 @@ def proximal_path(
     tolerance: float,
 ) -> Fits:
     """Any penalty, by accelerated proximal gradient steps with restarts."""
-    matrix, loss, weights = design.matrix, design.loss, design.weights[:, None]
+    matrix, likelihood, weights = design.matrix, design.likelihood, design.weights[:, None]
     probe = np.random.default_rng(0).normal(size=(design.shape[1], 1))
     for _ in range(20):
         probe = matrix.transposed_times(weights * (matrix @ probe)) / max(
             np.linalg.norm(probe), 1e-300
         )
-    bound = 2.2 if isinstance(loss, SquaredError) else 1.1
+    bound = 2.2 if likelihood.is_quadratic else 1.1
     rate = 1 / (bound * max(float(np.linalg.norm(probe)), 1e-300))
     bias_rate = design.fit_intercept / (bound * design.total)
 
@@ -214,7 +213,7 @@ def proximal_path(
         ahead, run = theta, 0
         for _ in range(50_000):
             stop_if_interrupted()
-            slopes = 2 * weights * loss.residuals(outputs(ahead), design.targets)
+            slopes = 2 * weights * likelihood.slope(outputs(ahead), design.targets)
             moved = ahead[:-1] - rate * matrix.transposed_times(slopes)
             moved = penalty.prox(moved, rate * gamma * factors[:, None])
             new = np.vstack([moved, ahead[-1] - bias_rate * slopes.sum(axis=0)])
@@ -223,5 +222,7 @@ def proximal_path(
             ahead, theta = new + run / (run + 3) * (new - theta), new
             if is_still:
                 break
-        points.append(Point(theta, design.weights @ loss.rows(outputs(theta), design.targets)))
+        points.append(
+            Point(theta, design.weights @ likelihood.deviance(outputs(theta), design.targets))
+        )
     return _as_fits(design, points)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hooke._common import Floats, Indices
+from hooke._common import Floats
 from hooke.penalties import GaussianPrior
 
 
@@ -18,8 +18,7 @@ class Whitening:
     root: Floats | None
 
     @classmethod
-    def of(cls, prior: GaussianPrior | None, sources: Indices, n_outputs: int) -> "Whitening":
-        n_inputs = len(sources)
+    def of(cls, prior: GaussianPrior | None, n_inputs: int, n_outputs: int) -> "Whitening":
         if prior is None:
             return cls(np.zeros((1, 1)), 1.0, None)
         try:

@@ -5,20 +5,23 @@ from dataclasses import dataclass, field
 from functools import partial, reduce
 from itertools import groupby
 from operator import add
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from hooke._common import Floats, Indices, Mask, lazy
-from hooke._likelihoods import Loss, SquaredError
+from hooke._common import Floats, Indices, Mask, lazy, row_blocks
+from hooke._likelihoods import Likelihood
+from hooke._statistics import CONSTANT, TINY, mean_and_spread, standard_error
+from hooke._strengths import column_norms, inverse_norm_factors
+from hooke._threads import one_blas_thread
 from hooke.linear import _paths as paths
 from hooke.linear._design import Design, Fits
 from hooke.linear._moments import Moments
-from hooke.linear._spectrum import Spectrum, decompose, leave_one_out
+from hooke.linear._spectrum import Spectrum, decompose, leave_one_out, left_out_residuals
+from hooke.model._features import Features
 from hooke.penalties import InputSparsity, Penalty, l1_share
-from hooke.search import Grid, Job, Score, Split, TrainingData, class_resolution, one_scipy_thread
-from hooke.tables._scaling import CONSTANT
+from hooke.search import Grid, Job, Score, Split, TrainingData, Validation, class_resolution
 
 LARGEST_GRAM = 4000
 _ROUGH_FROM = 100_000
@@ -27,19 +30,49 @@ _FINAL = {"condition": 1e6, "tolerance": 1e-17}
 """A validation error needs fewer digits than the model that the user keeps."""
 
 
+class Coefficients(NamedTuple):
+    """A model on the problem's own inputs."""
+
+    means: Floats
+    """They stand in for missing values."""
+    slopes: Floats
+    intercept: Floats
+
+    @classmethod
+    def of(cls, design: Design, weights: Floats, biases: Floats) -> "Coefficients":
+        slopes = weights / design.scale[:, None]
+        return cls(design.mean_and_spread[0], slopes, biases - design.center @ slopes)
+
+
+def _known_means(inputs: Any, weights: Floats) -> Floats:
+    if not sparse.issparse(inputs):
+        return mean_and_spread(inputs.__getitem__, weights, inputs.shape[1])[0]
+    is_missing = inputs != inputs
+    inputs.data = np.nan_to_num(inputs.data)
+    return weights @ inputs / np.maximum(weights.sum() - weights @ is_missing, TINY)
+
+
 @dataclass(eq=False)
 class LinearProblem:
     """A data set and its splits. Penalties that are compared share one."""
 
-    rows: TrainingData
-    inputs: Floats
-    """Those of `rows`, or their transform under a full prior covariance."""
-    loss: Loss
+    validation: Validation
+    inputs: Any
+    """A dense or sparse matrix with a row for each of the data's."""
+    likelihood: Likelihood
+    """For training. Validation has its own."""
     offsets: Floats | None
     fit_intercept: bool
     standardized: Mask
-    splits: Sequence[Split] = ()
     _blocks: dict[int, Moments] = field(default_factory=dict)
+
+    @property
+    def rows(self) -> TrainingData:
+        return self.validation.data
+
+    @property
+    def splits(self) -> Sequence[Split]:
+        return self.validation.splits
 
     @lazy
     def used(self) -> Indices:
@@ -47,7 +80,7 @@ class LinearProblem:
 
     @lazy
     def has_missing(self) -> bool:
-        inputs = self.rows.inputs
+        inputs = self.inputs
         return bool(
             np.isnan((inputs if len(self.used) == len(self.rows) else inputs[self.used]).sum())
         )
@@ -55,11 +88,11 @@ class LinearProblem:
     @property
     def has_closed_form(self) -> bool:
         is_small = min(self.inputs.shape) <= LARGEST_GRAM or not sparse.issparse(self.inputs)
-        return isinstance(self.loss, SquaredError) and is_small
+        return self.likelihood.is_quadratic and is_small
 
     @lazy
     def _targets(self) -> Floats:
-        is_shifted = self.offsets is not None and isinstance(self.loss, SquaredError)
+        is_shifted = self.offsets is not None and self.likelihood.is_quadratic
         return self.rows.targets - self.offsets if is_shifted else self.rows.targets
 
     def design(self, split: int | None, units: Floats, use_gram: bool) -> Design:
@@ -67,11 +100,8 @@ class LinearProblem:
         index = self.used if split is None else self.splits[split].train
         inputs, weights = self.inputs, self.rows.weights
         if self.has_missing:
-            known = ~np.isnan(inputs[index])
-            sums = weights[index] @ np.where(known, inputs[index], 0)
-            means = sums / np.maximum(weights[index] @ known, 1e-300)
-            inputs = np.where(np.isnan(inputs), means, inputs)
-        is_squared = isinstance(self.loss, SquaredError)
+            inputs = Features(_known_means(inputs[index], weights[index])).transform(inputs)
+        is_squared = self.likelihood.is_quadratic
         find_moments = None
         if use_gram and self.has_closed_form and len(index) > inputs.shape[1]:
             find_moments = partial(Moments.of, inputs, self._targets, weights, index)
@@ -83,11 +113,11 @@ class LinearProblem:
             None if is_squared else self.offsets,
             weights,
             index,
-            self.loss,
+            self.likelihood,
             self.fit_intercept,
             self.standardized,
             units,
-            max(CONSTANT, float(np.finfo(self.rows.inputs.dtype).eps)),
+            max(CONSTANT, float(np.finfo(self.inputs.dtype).eps)),
             find_moments,
         )
 
@@ -121,6 +151,8 @@ class LinearSolver:
     penalty: Penalty
     input_factors: Floats
     sources: Indices
+    least_splits: int | None = None
+    """If given, only so many of the problem's splits are used."""
     _starts: dict[int | None, tuple[float, Floats]] = field(default_factory=dict, init=False)
     _spectrum: tuple[float, Spectrum] | None = field(default=None, init=False)
 
@@ -134,12 +166,12 @@ class LinearSolver:
 
     @property
     def n_splits(self) -> int:
-        return len(self.problem.splits) or 1
+        return len(self.problem.splits[: self.least_splits]) or 1
 
     @property
     def batching(self) -> Literal["split", "all"]:
         # Small problems spend their time in Python, and Gram matrices use every core anyway.
-        is_small = self.problem.inputs.size * self.problem.loss.n_outputs < 100_000
+        is_small = self.problem.inputs.size * len(self.whole.constant) < 100_000
         return "all" if is_small or self.whole.find_moments is not None else "split"
 
     def _design(self, split: int | None) -> Design:
@@ -173,13 +205,8 @@ class LinearSolver:
             return (self.input_factors > 0).astype(float)
         if type(self.penalty) is not InputSparsity:
             return self.input_factors
-        weights = self._first_pass(design)
-        norms = np.sqrt(np.bincount(self.sources, (weights**2).sum(axis=1)))[self.sources]
-        return (
-            self.input_factors
-            * norms.max(initial=1e-300)
-            / (norms + 1e-9 * norms.max(initial=1e-300))
-        )
+        norms = column_norms(self._first_pass(design), self.sources)
+        return self.input_factors * inverse_norm_factors(norms)
 
     def _first_pass(self, design: Design) -> Floats:
         """Ridge weights from the training rows alone, at the strength that GCV prefers."""
@@ -201,7 +228,7 @@ class LinearSolver:
 
     def grid(self) -> Grid:
         design, n_rows = self.whole, self.problem.rows.n_distinct
-        is_squared = isinstance(design.loss, SquaredError)
+        is_squared = design.likelihood.is_quadratic
         resolution = (
             0.0 if is_squared or not self.problem.splits else class_resolution(self.problem.splits)
         )
@@ -229,7 +256,7 @@ class LinearSolver:
         else:
             fits = self._path(design, factors, np.array([1e150]), paths.null_model(design), _FINAL)
             outputs = design.matrix @ fits.weights[0] + fits.biases[0] + design.offsets
-            residuals = design.loss.residuals(outputs, design.targets) * design.weights[:, None]
+            residuals = design.likelihood.slope(outputs, design.targets) * design.weights[:, None]
             pulls = np.abs(design.matrix.transposed_times(residuals))
         entries = 2 * pulls.max(axis=1)[factors > 0] / (factors[factors > 0] * (self.share or 1))
         return float(entries.max(initial=0)) or 1.0
@@ -295,7 +322,7 @@ class LinearSolver:
             )
             return Fits(*map(np.concatenate, zip(*parts, strict=True)))
         if share and gammas[0] > 0:
-            with one_scipy_thread():
+            with one_blas_thread(only_scipy=True):
                 return paths.sparse_path(design, factors, share, gammas, start, tolerance)
         if self.problem.has_closed_form:
             is_free = (factors == 0) & (share == 0)
@@ -318,30 +345,55 @@ class LinearSolver:
         return [found[job] for job in jobs]
 
     def _leave_one_out(self, gammas: Floats) -> list[Score]:
-        design, rows = self.whole, self.problem.rows
-        spectrum = self.spectrum(gammas[-1], _FOLD["condition"])
-        units = rows.duplicate_groups[design.index]
-        copies = np.bincount(units, design.weights)[units] / design.weights
-        errors, spreads = leave_one_out(design, spectrum, gammas, copies)
+        design, spectrum = self.whole, self.spectrum(gammas[-1], _FOLD["condition"])
+        errors, spreads = leave_one_out(design, spectrum, gammas, self._copies)
         train = spectrum.train_error(design, gammas)
         totals = [design.total] * len(gammas)
         return list(map(Score, errors.tolist(), train.tolist(), totals, spreads.tolist()))
+
+    def warm_up(self) -> None:
+        pass
+
+    def held_out(self, split: int, gamma: float, score: Score) -> Floats:
+        problem = self.problem
+        index, _ = problem.validation.rows(split)
+        if not problem.splits:
+            spectrum = self.spectrum(gamma, _FOLD["condition"])
+            blocks = left_out_residuals(self.whole, spectrum, np.array([gamma]), self._copies)
+            return problem.rows.targets[index] - np.concatenate([r[..., 0] for _, r in blocks])
+        means, slopes, intercept = score.model
+        outputs = Features(means).transform(problem.inputs[index]) @ slopes + intercept
+        offsets = 0 if problem.offsets is None else problem.offsets[index]
+        return problem.likelihood.predictions(outputs + offsets)
+
+    @lazy
+    def _copies(self) -> Floats:
+        """The weight of each row and its copies, over its own."""
+        groups = self.problem.rows.duplicate_groups[self.whole.index]
+        return np.bincount(groups, self.whole.weights)[groups] / self.whole.weights
 
     def _validate(self, split: int, gammas: Floats) -> list[Score]:
         design, index = self._design(split), self.problem.splits[split].validation
         fits = self._warm_path(split, design, self._factors(design), gammas, _FOLD)
         stacked = fits.weights.swapaxes(0, 1).reshape(design.shape[1], -1)
         sums = np.zeros((2, len(gammas)))
-        size = max(16, (1 << 18) // max(stacked.shape))
-        for rows in (index[start : start + size] for start in range(0, len(index), size)):
+        scored, trained = self.problem.validation.likelihood, design.likelihood
+        for rows in (index[block] for block in row_blocks(len(index), max(stacked.shape))):
             outputs = (design.standardize(rows) @ stacked).reshape(len(rows), *fits.biases.shape)
             outputs += fits.biases
             if design.all_offsets is not None:
                 outputs += design.all_offsets[rows, None]
-            errors = design.loss.rows(outputs, design.all_targets[rows, None])
+            if scored != trained:
+                outputs = scored.link(trained.predictions(outputs))
+            errors = scored.deviance(outputs, design.all_targets[rows, None])
             sums += design.all_weights[rows] @ errors, design.all_weights[rows] @ errors**2
         total = float(design.all_weights[index].sum())
         mean, square = sums / total
-        spreads = np.sqrt(np.maximum(square - mean**2, 0) / max(len(index) - 1, 1))
-        columns = mean.tolist(), fits.train_error.tolist(), [total] * len(mean), spreads.tolist()
-        return list(map(Score, *columns))
+        spreads = standard_error(square - mean**2, len(index))
+        models = map(partial(Coefficients.of, design), fits.weights, fits.biases)
+        columns = zip(
+            mean.tolist(), fits.train_error.tolist(), spreads.tolist(), models, strict=True
+        )
+        return [
+            Score(error, train, total, spread, None, own) for error, train, spread, own in columns
+        ]

@@ -1,6 +1,6 @@
 """Ridge regression at every strength from one decomposition."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 import scipy.linalg
 
 from hooke._common import Floats, Mask
+from hooke._statistics import standard_error
 from hooke.linear._design import Design, Fits, Standardized
 from hooke.linear._moments import BLOCK_ROWS
 
@@ -149,7 +150,19 @@ def _svd(matrix: Floats, noise: Floats) -> tuple[Floats, Floats, Floats]:
 def leave_one_out(
     design: Design, spectrum: Spectrum, gammas: Floats, copies: Floats
 ) -> tuple[Floats, Floats]:
-    """The mean error on rows left out one at a time, and its standard error.
+    """The mean error on rows left out one at a time, and its standard error."""
+    sums = np.zeros((2, len(gammas)))
+    for weights, residuals in left_out_residuals(design, spectrum, gammas, copies):
+        errors = np.einsum("ikg,ikg->ig", residuals, residuals)
+        sums += weights @ errors, weights @ (errors * errors)
+    mean, square = sums / design.total
+    return mean, standard_error(square - mean**2, (1 / copies).sum())
+
+
+def left_out_residuals(
+    design: Design, spectrum: Spectrum, gammas: Floats, copies: Floats
+) -> Iterator[tuple[Floats, Floats]]:
+    """Block by block, the rows' weights and their residuals by output and strength.
 
     A row leaves together with its duplicates: `copies` is their total weight over its own.
     """
@@ -160,7 +173,6 @@ def leave_one_out(
     restored = restored.reshape(len(lost), n_outputs * len(gammas))
     if spectrum.images is None:
         unit = spectrum.combine(np.diag(spectrum.curvatures**-0.5))
-    sums = np.zeros((2, len(gammas)))
     size = int(np.clip((1 << 19) // (n_outputs * len(gammas)), 16, BLOCK_ROWS // 2))
     for block in (slice(start, start + size) for start in range(0, n_rows, size)):
         weights = design.weights[block]
@@ -178,10 +190,7 @@ def leave_one_out(
         residuals += base[:, :, None]
         with np.errstate(divide="ignore", invalid="ignore"):
             residuals /= (images @ lost * own[:, None] + slack[:, None])[:, None]
-        errors = np.einsum("ikg,ikg->ig", residuals, residuals)
-        sums += weights @ errors, weights @ (errors * errors)
-    mean, square = sums / design.total
-    return mean, np.sqrt(np.maximum(square - mean**2, 0) / max((1 / copies).sum() - 1, 1))
+        yield weights, residuals
 
 
 def row_space(design: Design) -> tuple[Standardized, Callable[[Floats], Floats]]:

@@ -5,35 +5,43 @@ ones use random probes, rows of J in random output directions, and correct for h
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from hooke import theory
 from hooke._common import Floats, Indices
-from hooke._likelihoods import Loss
-from hooke.network._forward import Network
+from hooke._likelihoods import Likelihood
+from hooke.model._network import Network
 
-_EXACT_FLOPS = 1e10
-_PROBES = 1024
+_EXACT_FLOPS = 5e8
+_KERNEL_FLOPS = 2e9
+PROBES = 512
+_FEWEST_PROBES = 128
+_FREE = 1e-8
+"""A weight with no penalty is counted as one with this vanishing factor."""
 
 
 class Sample(NamedTuple):
     """Training rows, in random order if they are not all there."""
 
-    inputs: Floats
+    inputs: Any
+    """A dense or a sparse matrix."""
+    targets: Floats
     weights: Floats
     """They add up to the weight of all rows."""
     n_rows: int
     """How many rows they stand for."""
-    loss: Loss
+    likelihood: Likelihood
     offsets: Floats | None = None
     has_biases: bool = True
 
 
-def sample_rows(weights: Floats, n_inputs: int) -> tuple[Indices, Floats]:
-    """Few enough rows to keep in memory, and their weights."""
-    count = min(len(weights), int(np.clip(5_000_000 // n_inputs, 2000, 20_000)))
+def sample_rows(weights: Floats, n_weights: int) -> tuple[Indices, Floats]:
+    """As many rows as a count could use, and their weights."""
+    count = min(len(weights), int(np.clip(_EXACT_FLOPS / max(n_weights, 1) ** 2, PROBES, 20_000)))
     picked = np.random.default_rng(0).choice(len(weights), count, replace=False)
     return picked, weights[picked] * (weights.sum() / weights[picked].sum())
 
@@ -44,30 +52,34 @@ def effective_parameters(
     gamma: float,
     stiffness: Sequence[Floats],
     is_sparse: bool,
-    most_probes: int = 4 * _PROBES,
+    most_probes: int = PROBES,
 ) -> float:
     """`stiffness` multiplies γ for each layer's weights; with `is_sparse`, zeros do not count."""
-    scales = []
-    for weights, factors in zip(network.coefs_, stiffness, strict=True):
-        # A weight with no penalty is one with a vanishing penalty.
-        scale = np.maximum(factors, 1e-8 * min(1.0, 1 / (gamma or 1))) ** -0.5
-        scales.append(scale * (weights != 0) if is_sparse else scale)
-    pairs = zip(network.coefs_, scales, strict=True)
-    n_weights = sum(int(np.count_nonzero(np.broadcast_to(scale, w.shape))) for w, scale in pairs)
-    if not n_weights:
-        return 0.0
-    n_outputs = sample.loss.n_outputs
+    layers = zip(network.coefs_, stiffness, strict=True)
+    free = _FREE * min(1.0, 1 / (gamma or 1))
+    scales = [np.maximum(f, free) ** -0.5 * (w != 0 if is_sparse else 1) for w, f in layers]
+    n_outputs = network.coefs_[-1].shape[1]
     available, everything = len(sample.weights) * n_outputs, sample.n_rows * n_outputs
-    is_cheap = available * n_weights**2 <= _EXACT_FLOPS and available * n_weights <= 3e7
-    n_probes = available if is_cheap else min(available, _PROBES, most_probes)
-    while True:
-        curvatures = _curvatures(network, sample, scales, n_weights, n_probes)
-        if n_probes == everything:
-            return float(theory.effective_parameters(curvatures, gamma))
-        estimate = _corrected(curvatures, gamma, n_probes, everything)
-        if estimate < 0.5 * n_probes or n_probes >= min(available, most_probes):
-            return float(min(estimate, n_weights, everything))
-        n_probes = min(available, most_probes, 2 * n_probes)
+    pairs = zip(network.coefs_, scales, strict=True)
+    counts = [int(np.count_nonzero(np.broadcast_to(scale, w.shape))) for w, scale in pairs]
+    if not (n_weights := sum(counts)):
+        return 0.0
+    n_probes = available
+    if available * n_weights**2 > _EXACT_FLOPS:
+        # A kernel costs a product for each weight that has its own scale, or else for each input.
+        width = sum(n if s.shape[1] > 1 else len(s) for n, s in zip(counts, scales, strict=True))
+        affordable = max(int((_KERNEL_FLOPS / width) ** 0.5), _FEWEST_PROBES)
+        n_probes = min(available, most_probes, affordable)
+    sample = sample._replace(inputs=sample.inputs[:n_probes])
+    if sparse.issparse(sample.inputs):
+        seen = np.unique(sample.inputs.indices)
+        sample = sample._replace(inputs=sample.inputs[:, seen].toarray())
+        scales[0] = np.broadcast_to(scales[0], (len(network.coefs_[0]), scales[0].shape[1]))[seen]
+        network = replace(network, coefs_=[network.coefs_[0][seen], *network.coefs_[1:]])
+    curvatures = _curvatures(replace(network, ramps=None), sample, scales, n_weights, n_probes)
+    if n_probes == everything:
+        return float(theory.effective_parameters(curvatures, gamma))
+    return float(min(_corrected(curvatures, gamma, n_probes, everything), n_weights, everything))
 
 
 def _corrected(curvatures: Floats, gamma: float, n_probes: int, everything: int) -> float:
@@ -95,13 +107,11 @@ def _curvatures(
     layers = list(zip(entering, slopes, scales, strict=True))
     basis = np.empty((n_probes, 0))
     if sample.has_biases:
-        left, values, _ = np.linalg.svd(np.hstack(slopes), full_matrices=False)
+        stacked = np.hstack(slopes)
+        squares, directions = np.linalg.eigh(stacked.T @ stacked)
         # Hidden biases are free too, but only the directions that move the output count.
-        basis = (
-            left[:, values > 1e-3 * values[0]]
-            if len(layers) > 1
-            else left[:, values > 1e-7 * values[0]]
-        )
+        moves = squares > (1e-6 if len(layers) > 1 else 1e-12) * squares[-1]
+        basis = stacked @ (directions[:, moves] / np.sqrt(squares[moves]))
     if n_weights <= n_probes:
         jacobian = np.hstack([_jacobian(*layer) for layer in layers])
         jacobian -= basis @ (basis.T @ jacobian)
@@ -111,12 +121,12 @@ def _curvatures(
         gram -= basis @ (basis.T @ gram)
         gram -= (gram @ basis) @ basis.T
     curvatures = np.linalg.eigvalsh(gram)
-    return curvatures[curvatures > 1e-15 * curvatures[-1]]
+    return curvatures[curvatures > 1e-15 * curvatures.max(initial=0)]
 
 
 def _probe(network: Network, sample: Sample, n_probes: int) -> tuple[list[Floats], list[Floats]]:
     """Rows of J, as each layer's inputs and the slopes by its outputs."""
-    n_rows, n_outputs = len(sample.weights), sample.loss.n_outputs
+    n_rows, n_outputs = len(sample.weights), network.coefs_[-1].shape[1]
     rows = np.arange(n_probes) % n_rows
     if n_probes == n_rows * n_outputs:
         directions = np.eye(n_outputs)[np.arange(n_probes) // n_rows]
@@ -126,7 +136,7 @@ def _probe(network: Network, sample: Sample, n_probes: int) -> tuple[list[Floats
         weights = sample.weights[rows] * (sample.weights.sum() / sample.weights[rows].sum())
     entering, leaving = network.astype(float).forward(sample.inputs[rows].astype(float))
     outputs = leaving[-1] if sample.offsets is None else leaving[-1] + sample.offsets[rows]
-    diagonal, rank_one = sample.loss.curvature(outputs)
+    diagonal, rank_one = sample.likelihood.curvature(outputs, sample.targets[rows])
     slope = np.sqrt(diagonal) * directions
     if rank_one is not None:
         slope -= rank_one * slope.sum(axis=1, keepdims=True)

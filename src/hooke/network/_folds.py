@@ -1,81 +1,103 @@
-"""A network's training rows: merged, standardised, and dealt into batches."""
+"""A network's training rows: merged, standardised and batched."""
 
 import threading
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from hooke._common import Floats, Indices, Mask, row_blocks
-from hooke._likelihoods import Loss
-from hooke.network._forward import Network, Units
-from hooke.search import Split, TrainingData
-from hooke.tables._scaling import Scaler
+from hooke._common import Floats, Indices, row_blocks
+from hooke.model._features import Features, sample_of
+from hooke.model._network import Inputs
+from hooke.model._ramps import Ramps
+from hooke.search import Validation
+from hooke.tables._encoding import Encoding
 
 _KEPT_BYTES = 1 << 27
+_SHUFFLED_ROWS = 1 << 16
+"""Epochs are shuffled so many rows at a time, or one at a time if they are longer."""
+_KEPT_SHUFFLES = 6
 
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    """The distinct training rows in a fixed order, followed by padding of zero weight."""
+    """The distinct training rows in a fixed order. Inputs are followed by padding."""
 
-    units: Units
-    inputs: Floats
+    features: Features
+    dense: Floats
+    levels: Indices
+    n_levels: int
     targets: Floats
+    """In the user's units."""
     weights: Floats
-    """Of the real rows only."""
     repeats: Indices
     """How often each appears in an epoch: heavy rows come more often, so no batch is lopsided."""
-    placed: dict[object, Any] = field(default_factory=dict)
-    last_dealt: list[Any] = field(default_factory=lambda: [(None, None)])
+    cache: dict[object, Any] = field(default_factory=dict)
+    """What solvers have derived from it."""
+    _shuffles: dict[object, Indices] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def inputs(self, rows: Any, with_ramps: bool) -> Inputs:
+        dense, ramps = self.dense[: len(self)][rows], self.features.ramps
+        levels = self.levels[: len(self)][rows]
+        return Inputs(dense, levels, self.n_levels, ramps(dense) if ramps and with_ramps else None)
+
+    def padded(self, columns: Floats) -> Floats:
+        padded = _aligned_zeros(len(self.dense), columns.shape[1])
+        padded[: len(self)] = columns
+        return padded
 
     def batch_weights(self, batch_size: int) -> Floats:
         """The weights that make a batch estimate the mean over all rows."""
-        scaled = np.zeros((len(self.inputs), 1), np.float32)
         shares = self.weights / self.weights.sum()
         if batch_size < len(shares):
             shares = shares / self.repeats * (self.repeats.sum() / batch_size)
-        scaled[: len(shares), 0] = shares
-        return scaled
+        return self.padded(shares[:, None])
 
-    def deal(self, shape: tuple[int, int], count: int, seed: tuple[int, ...]) -> Indices:
-        """Rows for the first `count` batches. Shuffled epochs run on, so none is short."""
-        key, dealt = self.last_dealt[0]
-        if key == (shape, count, seed):  # all strengths on a split see the same batches
-            return dealt
-        batches, n_rows, needed = np.zeros(shape, np.int32), len(self.weights), count * shape[1]
-        epoch, random = np.repeat(np.arange(n_rows), self.repeats), np.random.default_rng(seed)
-        if shape[1] >= n_rows:
-            batches[:count] = np.minimum(np.arange(shape[1]), n_rows)
-        elif needed < len(epoch):
-            batches.ravel()[:needed] = random.choice(epoch, needed, replace=False)
-        else:
-            epochs = np.tile(epoch, (-(-needed // len(epoch)), 1))
-            batches.ravel()[:needed] = random.permuted(epochs, axis=1).ravel()[:needed]
-        self.last_dealt[0] = (shape, count, seed), batches
-        return batches
+    def batches(self, size: int, seed: tuple[int, ...], first: int, count: int) -> Indices:
+        """The rows of `count` batches from step `first`. Epochs run on, so none is short."""
+        if size >= len(self):
+            return np.broadcast_to(np.minimum(np.arange(size), len(self)), (count, size))
+        length, start = len(self._shuffled(seed, None)), first * size
+        numbers = range(start // length, (start + count * size - 1) // length + 1)
+        rows = [
+            self._shuffled(seed, k)[max(start - k * length, 0) : start + count * size - k * length]
+            for k in numbers
+        ]
+        return np.concatenate([np.empty(0, np.int32), *rows]).reshape(count, size)
 
-    def blocks(self) -> list[tuple[Floats, Floats, Floats]]:
-        n_rows = len(self.weights)
-        inputs, targets = self.inputs[:n_rows], self.targets[:n_rows]
-        slices = row_blocks(n_rows, max(inputs.shape[1], 128))
-        return [(inputs[block], targets[block], self.weights[block]) for block in slices]
+    def _shuffled(self, seed: tuple[int, ...], number: int | None) -> Indices:
+        """Some whole epochs; in order if `number` is None. All strengths see the same batches."""
+        if "epochs" not in self.cache:
+            epoch = np.repeat(np.arange(len(self), dtype=np.int32), self.repeats)
+            self.cache["epochs"] = np.tile(epoch, (-(-_SHUFFLED_ROWS // len(epoch)), 1))
+        if number is None:
+            return self.cache["epochs"].ravel()
+        if (rows := self._shuffles.get((seed, number))) is None:
+            if len(self._shuffles) >= _KEPT_SHUFFLES:
+                self._shuffles.clear()
+            random = np.random.default_rng((*seed, number))
+            rows = self._shuffles[seed, number] = random.permuted(self.cache["epochs"], axis=1)
+        return rows.ravel()
 
 
 @dataclass(eq=False)
-class NetworkProblem:
-    """A data set and its splits. Penalties that are compared share one."""
+class Folds:
+    """Each split's training rows, with features fitted to them alone. Candidates share one."""
 
-    rows: TrainingData
-    loss: Loss
-    is_number: Mask
-    sources: Indices
-    robust: bool
-    fixed_units: Units | None
-    splits: Sequence[Split]
-    _folds: dict[int | None, Fold] = field(default_factory=dict)
-    _lock: Any = field(default_factory=threading.Lock)
+    validation: Validation
+    encoding: Encoding
+    clips: bool
+    ramp_counts: Indices | None = None
+    """How many ramps each dense input gets."""
+    given: Features | None = None
+    """An earlier model's features, to use in every fold."""
+    given_ramps: Ramps | None = None
+    """An earlier network's, in the user's units."""
+    _folds: dict[int | None, Fold] = field(default_factory=dict, init=False)
+    _lock: Any = field(default_factory=threading.Lock, init=False)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_folds": {}, "_lock": None}
@@ -84,61 +106,61 @@ class NetworkProblem:
         self.__dict__.update(state, _lock=threading.Lock())
 
     @property
+    def ramp_inputs(self) -> Indices:
+        """The dense input that each ramp reads."""
+        if ramps := self.given.ramps if self.given else self.given_ramps:
+            return ramps.inputs
+        counts = np.zeros(0, int) if self.ramp_counts is None else self.ramp_counts
+        return np.repeat(np.arange(len(counts)), counts)
+
+    @property
     def capacity(self) -> int:
         """Rows in every fold, rounded up so that all folds, and like tables, share a program."""
-        n_rows = self.rows.n_distinct + 1
-        if n_rows * self.rows.inputs.shape[1] < 1 << 20:
-            return max(1 << n_rows.bit_length(), 4096 if self.rows.inputs.shape[1] < 256 else 0)
+        n_rows, n_dense = self.validation.data.n_distinct + 1, self.encoding.n_dense
+        if n_rows * n_dense < 1 << 20:
+            return max(1 << n_rows.bit_length(), 4096 if n_dense < 256 else 0)
         grain = 1 << max(n_rows.bit_length() - 4, 0)
         return -(-n_rows // grain) * grain
 
-    def fold(self, split: int | None) -> Fold:
+    def __getitem__(self, split: int | None) -> Fold:
         """The training rows of a split, or with None all rows."""
         with self._lock:
             if split not in self._folds:
-                size = self.capacity * self.rows.inputs.shape[1] * 4
+                size = self.capacity * self.encoding.n_dense * 4
                 while self._folds and (len(self._folds) + 1) * size > _KEPT_BYTES:
                     del self._folds[next(iter(self._folds))]
                 self._folds[split] = self._build(split)
             return self._folds[split]
 
     def _build(self, split: int | None) -> Fold:
-        rows = self.rows
-        everything = np.flatnonzero(rows.weights)
-        index, weights = rows.merged(everything if split is None else self.splits[split].train)
-        units = self.fixed_units or self._find_units(index, weights)
-        inputs, targets = (
-            _aligned_zeros(self.capacity, a.shape[1]) for a in (rows.inputs, rows.targets)
+        data, encoding = self.validation.data, self.encoding
+        rows = (
+            np.flatnonzero(data.weights) if split is None else self.validation.splits[split].train
         )
-        for block in row_blocks(len(index), inputs.shape[1]):
-            inputs[: len(index)][block] = units.inputs.transform(rows.inputs[index[block]])
-        targets[: len(index)] = (rows.targets[index] - units.target_center) / units.target_scale
+        index, weights = data.merged(rows)
+
+        def take(block: slice) -> Floats:
+            return encoding.dense(data.inputs[index[block]])
+
+        is_number = encoding.is_number[: encoding.n_dense]
+        features = self.given or Features.fit(take, weights, is_number, self.clips)
+        dense = _aligned_zeros(self.capacity, encoding.n_dense)
+        levels = np.full((self.capacity, encoding.levels(data.inputs[:0]).shape[1]), -1, np.int32)
+        for block in row_blocks(len(index), encoding.n_dense):
+            values = data.inputs[index[block]]
+            dense[: len(index)][block] = features.transform(encoding.dense(values))
+            levels[: len(index)][block] = encoding.levels(values)
+        if self.given_ramps:
+            assert features.scale is not None
+            moved = self.given_ramps.moved(1 / features.scale, -features.means / features.scale)
+            features = replace(features, ramps=moved)
+        elif self.ramp_counts is not None and self.ramp_counts.any():
+            some = sample_of(len(index))
+            sample = dense[: len(index)][some].astype(float)
+            features = replace(features, ramps=Ramps.fit(sample, weights[some], self.ramp_counts))
         repeats = np.maximum(np.rint(weights / weights.mean()), 1).astype(int)
-        return Fold(units, inputs, targets, weights, repeats)
-
-    def _find_units(self, index: Indices, weights: Floats) -> Units:
-        scaler = Scaler.fit(self.rows.inputs, index, weights, self.is_number, self.robust)
-        if self.rows.is_classification:
-            return Units(scaler, np.zeros(1), 1.0)
-        targets = self.rows.targets[index]
-        center = self.loss.best_constant(targets, weights)
-        spread = np.sqrt(np.average((targets - center) ** 2, axis=0, weights=weights).mean())
-        return Units(scaler, center, float(spread) or 1e-12 * float(np.abs(center).max()) or 1e-12)
-
-    def errors(self, split: int, network: Network) -> tuple[Floats, Floats, float]:
-        """Each validation row's error and weight, and the training error, in the user's units."""
-        fold, rows = self.fold(split), self.rows
-        index, weights = rows.merged(self.splits[split].validation)
-        units, errors = fold.units, np.empty(len(index))
-        with np.errstate(all="ignore"):
-            for block in row_blocks(len(index), max(rows.inputs.shape[1], 128)):
-                inputs = units.inputs.transform(rows.inputs[index[block]]).astype(np.float32)
-                outputs = network.outputs(inputs).astype(float) * units.target_scale
-                errors[block] = self.loss.rows(
-                    outputs + units.target_center, rows.targets[index[block]]
-                )
-            train = sum(s @ self.loss.rows(network.outputs(x), t) for x, t, s in fold.blocks())
-        return errors, weights, float(train / fold.weights.sum() * units.target_scale**2)
+        targets = data.targets[index]
+        return Fold(features, dense, levels, encoding.n_levels, targets, weights, repeats)
 
 
 def _aligned_zeros(n_rows: int, n_columns: int) -> Floats:

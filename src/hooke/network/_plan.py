@@ -6,6 +6,9 @@ from itertools import pairwise
 import numpy as np
 
 _SMALL = 2000
+_LEVELS_PER_BATCH = 600
+"""Every step updates all looked-up levels, so past this many the batch grows and the steps fall."""
+_FEWEST_STEPS = 300
 
 
 @dataclass(frozen=True)
@@ -26,13 +29,9 @@ class TrainingPlan:
         return replace(self, steps=self.steps * 3 // 2, search_steps=self.search_steps * 9 // 4)
 
 
-def default_split_count(n_rows: int) -> int:
-    """How many of five folds to use: enough for about 1,000 validation rows."""
-    return int(np.clip(round(5000 / n_rows), 1, 5))
-
-
 def plan_training(
     n_rows: int,
+    n_levels: int,
     hidden: tuple[int, ...] | None,
     batch_size: int | None,
     steps: int | None,
@@ -40,17 +39,19 @@ def plan_training(
 ) -> TrainingPlan:
     """Fill in what the user left open."""
     is_small = n_rows < _SMALL
-    hidden = ((32, 32) if is_small else (64, 64)) if hidden is None else hidden
-    batch = batch_size or (64 if is_small else 128)
+    growth = 1 if batch_size else 1 << min((n_levels // _LEVELS_PER_BATCH).bit_length(), 5)
+    hidden = ((32, 32) if is_small or growth > 2 else (64, 64)) if hidden is None else hidden
+    batch = batch_size or (64 if is_small else 128) * growth
     # Short runs rank the strengths; the networks that are kept repay longer ones.
     search = int(np.clip(22 * n_rows**0.5, 600, 20_000))
+    search = max(search // growth, _FEWEST_STEPS)
     final = (3 if is_small else 2) * search
     if not hidden:
         # The answer is known exactly, so the batches' noise must not show in it.
         batch = batch_size or (64 if n_rows <= 64 else 256 if n_rows <= 256 else 1024)
         final *= 3
     elif len(hidden) == 1:
-        # One layer's steps are cheap, and it needs more of them for the same bends.
+        # One layer's steps are cheap, and it needs more of them to fit the same curve.
         search, final = 3 * search, 4 * final
     # Adam moves every weight into a unit by about the rate, so wide layers need a lower one.
     rate = 0.04 * 64 / max(64, *hidden[:-1], sum(hidden[-1:]) / 4)

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from hooke._common import Floats
-from hooke.network._forward import Network
+from hooke._likelihoods import TargetScaling
+from hooke.model._member import Member
+from hooke.model._network import Network
 
 Shapes = Sequence[tuple[int, int]]
 
@@ -18,28 +20,26 @@ class NetworkPrior:
     means: list[Network]
     """Final network k is tied to, and starts from, mean k. Empty for a mean of zero."""
     has_biases: bool
-    is_standardized: bool
-    """Whether the means are an earlier model's trained weights, not in the user's units."""
+    scaling: TargetScaling | None = None
+    """An earlier member's, if the means are its trained weights and not in the user's units."""
 
     @classmethod
-    def of(
-        cls, mean: Any, covariance: Any, shapes: Shapes, activation: str, is_standardized: bool
-    ) -> "NetworkPrior":
-        """`mean` is a number, an array per layer, a network, or a list of networks."""
+    def of(cls, mean: Any, covariance: Any, shapes: Shapes, activation: str) -> "NetworkPrior":
+        """`mean` is a number, an array per layer, a network, or a member of an earlier model."""
         variances = _per_layer("covariance", covariance, shapes)
         if any((variance <= 0).any() for variance in variances):
             raise ValueError("The prior's covariance must hold variances above zero.")
         precisions = [1 / variance for variance in variances]
-        if is_standardized or isinstance(mean, Network):
-            networks = mean if is_standardized else [mean]
+        if isinstance(mean, Member | Network):
+            networks = list(mean.networks) if isinstance(mean, Member) else [mean]
             _per_layer("mean", networks[0].coefs_, shapes)
-            return cls(precisions, networks, True, is_standardized)
+            return cls(precisions, networks, True, getattr(mean, "scaling", None))
         means = [
             np.broadcast_to(m, s)
             for m, s in zip(_per_layer("mean", mean, shapes), shapes, strict=True)
         ]
         network = Network(means, [np.zeros(units) for _, units in shapes], activation)
-        return cls(precisions, [network] if any(m.any() for m in means) else [], False, False)
+        return cls(precisions, [network] if any(m.any() for m in means) else [], False)
 
 
 def _per_layer(name: str, value: Any, shapes: Shapes) -> list[Floats]:

@@ -2,282 +2,320 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from hooke._common import Floats, lazy
+from hooke._common import Floats, Indices, lazy
+from hooke._likelihoods import Likelihood, TargetScaling
+from hooke._strengths import RIGID, Spring
+from hooke.model._member import Member, from_user_units, weight_units
+from hooke.model._network import Network
+from hooke.network import _devices as devices
 from hooke.network import _runs as runs
-from hooke.network import _selection as selection
-from hooke.network import _training as training
-from hooke.network._folds import Fold, NetworkProblem
-from hooke.network._forward import Network
+from hooke.network._folds import Fold, Folds
 from hooke.network._plan import TrainingPlan
 from hooke.network._prior import NetworkPrior
+from hooke.network._reweighting import InputSelection, Reweighting, UnitReweighting
 from hooke.network._runs import Run
-from hooke.network._springs import Spring, shared_inputs
-from hooke.network._training import State
-from hooke.penalties import L2, GaussianPrior, InputSparsity, Penalty
+from hooke.network._spec import State, TrainingSpec, shared_inputs
+from hooke.penalties import L2, GaussianPrior, InputSparsity, Penalty, UnitSparsity
 from hooke.search import Grid, Job, Score, Workers, class_resolution, score_rows
 
 _FIRST_ROWS = 250
-"""No strength is dropped on the word of fewer validation rows."""
-_GPU_REPAYS = 3e11
-"""Below this many operations in a search, compiling for a GPU takes longer than the CPU."""
+"""The fewest validation rows needed before a strength is dropped."""
+_TRAIN_ERROR_ROWS = 5000
+"""The training error is measured on at most so many evenly spaced rows."""
+_FLAT = 1e-3
+"""A network whose scaled outputs vary by less is a constant."""
+_WIDEST = 1e6
+"""How far the automatic range may go from a row's weight, either way."""
+_RUNS_PER_SPLIT = 7
+"""In a typical search."""
 
 
-def stacking_memory(device: str, work: float) -> int:
-    """The GPU memory to stack networks in, or 0 to train them one by one on the CPU."""
-    if device == "cpu" or (device == "auto" and work < _GPU_REPAYS):
-        return 0
-    memory = training.gpu_memory()
-    if device == "gpu" and not memory:
-        raise ValueError("device='gpu', but JAX sees no GPU. Install Hooke with its 'gpu' extra.")
-    return memory
+class Validated(NamedTuple):
+    """A job's `Score.model`."""
+
+    predictions: Floats
+    member: Member | None
+    """Kept for the first split only."""
+
+
+class _Leg(NamedTuple):
+    """Some phases of some final networks."""
+
+    seeds: Sequence[int]
+    gamma: float
+    budget: float | None
+    phases: range
+    states: Mapping[int, State]
 
 
 @dataclass(eq=False)
 class NetworkSolver:
-    """One penalty and architecture on a `NetworkProblem`."""
+    """One penalty, likelihood and architecture on `Folds`."""
 
-    problem: NetworkProblem
+    folds: Folds
+    likelihood: Likelihood
+    """For training. Validation has its own."""
     penalty: Penalty
-    effort: TrainingPlan
+    plan: TrainingPlan
     activation: str
-    input_factors: Floats
+    column_factors: Floats
     layer_factors: Floats
-    prior: NetworkPrior | None
-    in_user_units: bool
-    """Whether γ applies to the weights and the error in the user's units."""
     seed: int
     device: str
+    uses_ramps: bool = False
+    prior: NetworkPrior | None = None
+    in_user_units: bool = False
+    """Whether γ applies to the weights and the error in the user's units."""
+    least_splits: int | None = None
     first_pass: Mapping[int | None, Floats] | None = None
     """For `InputSparsity`: each split's input factors, where they are known beforehand."""
+    _gpu_is_full: bool = field(default=False, init=False)
 
     @property
     def n_splits(self) -> int:
-        return len(self.problem.splits)
+        return len(self.folds.validation.splits)
 
     @property
     def batching(self) -> Literal["job", "all"]:
         return "all" if self._stack_size > 1 else "job"
 
     @lazy
+    def sources(self) -> Indices:
+        """For each input, the user's column that it reads."""
+        plain = self.folds.encoding.sources
+        return np.append(plain, plain[self.folds.ramp_inputs]) if self.uses_ramps else plain
+
+    @lazy
     def shapes(self) -> list[tuple[int, int]]:
-        return self.effort.layer_shapes(len(self.input_factors), self.problem.loss.n_outputs)
+        n_outputs = self.likelihood.n_outputs(self.folds.validation.data.targets)
+        return self.plan.layer_shapes(len(self.sources), n_outputs)
 
     @lazy
-    def program(self) -> training.TrainingSpec:
+    def spec(self) -> TrainingSpec:
         penalty = L2() if isinstance(self.penalty, GaussianPrior) else copy.copy(self.penalty)
-        return training.TrainingSpec(
-            self.problem.loss, self.activation, penalty, tuple(self.shapes)
-        )
+        is_grouped = isinstance(penalty, InputSparsity)
+        shared = shared_inputs(self.sources if is_grouped else np.arange(len(self.sources)))
+        n_levels, shapes = self.folds.encoding.n_levels, tuple(self.shapes)
+        return TrainingSpec(self.likelihood, self.activation, penalty, shapes, n_levels, shared)
 
     @lazy
-    def _shared(self) -> Floats:
-        is_grouped = isinstance(self.penalty, InputSparsity)
-        return shared_inputs(
-            self.problem.sources if is_grouped else np.arange(len(self.input_factors))
-        )
+    def reweighting(self) -> Reweighting:
+        if isinstance(self.penalty, UnitSparsity):
+            is_ramp = np.arange(len(self.sources)) >= len(self.folds.encoding.sources)
+            return UnitReweighting(2 * self.sources + is_ramp)
+        selects = isinstance(self.penalty, InputSparsity) and self.first_pass is None
+        return InputSelection(self.sources) if selects else Reweighting()
 
     @lazy
     def _stack_size(self) -> int:
         """How many networks to train side by side. More than one means on the GPU."""
-        effort, n_weights = self.effort, sum(a * b for a, b in self.shapes)
-        n_runs = 7 * self.n_splits + effort.ensemble
-        memory = stacking_memory(
-            self.device, 6.0 * n_weights * effort.batch_size * effort.steps * n_runs
-        )
-        n_units = sum(a + b for a, b in self.shapes)
-        data = self.problem.capacity * len(self.input_factors)
-        each = 4 * (12 * n_weights + 4 * effort.batch_size * n_units + data + (1 << 19))
+        plan, n_weights = self.plan, sum(a * b for a, b in self.shapes)
+        n_runs = _RUNS_PER_SPLIT * (self.least_splits or self.n_splits) + plan.ensemble
+        work = 6.0 * n_weights * plan.batch_size * plan.steps * n_runs
+        memory, n_units = devices.stacking_memory(self.device, work), sum(map(sum, self.shapes))
+        data = self.folds.capacity * self.folds.encoding.n_dense
+        each = 4 * (12 * n_weights + 4 * plan.batch_size * n_units + data + (1 << 19))
         return max(memory // 2 // each, 2) if memory else 1
 
     def grid(self) -> Grid:
-        weight = origin = self.problem.rows.mean_weight
+        validation = self.folds.validation
+        weight = origin = validation.data.mean_weight
         if self.in_user_units or self.prior:
-            fold = self.problem.fold(0)
-            typical = [np.median(factors) for factors in self.stiffness(fold)]
+            typical = [np.median(factors) for factors in self.stiffness(self.folds[0])]
             origin *= float(10 ** np.rint(-np.log10(np.maximum(typical, 1e-100)).mean()))
-        lowest, highest = 1e-6 * min(weight, origin), 1e6 * max(weight, origin)
-        splits = self.problem.splits
-        first_splits = -(-_FIRST_ROWS // len(splits[0].validation))
-        if self.problem.rows.is_classification:
-            return Grid(
-                origin,
-                2,
-                range(-1, 4, 2),
-                lowest,
-                highest,
-                first_splits,
-                resolution=class_resolution(splits),
-            )
-        return Grid(origin, 2, range(-4, 3, 2), lowest, highest, first_splits)
+        has_classes, splits = self.likelihood.has_classes, validation.splits
+        return Grid(
+            origin,
+            per_decade=2,
+            start=range(-1, 4, 2) if has_classes else range(-4, 3, 2),
+            lowest=min(weight, origin) / _WIDEST,
+            highest=max(weight, origin) * _WIDEST,
+            first_splits=-(-_FIRST_ROWS // len(splits[0].validation)),
+            resolution=class_resolution(splits[: self.least_splits]) if has_classes else 0.0,
+            least_splits=self.least_splits,
+        )
 
-    def _factors(self, fold: Fold) -> list[Floats]:
+    def scaling(self, fold: Fold) -> TargetScaling:
+        if self.prior and self.prior.scaling:
+            return self.prior.scaling
+        if self.likelihood not in fold.cache:
+            fold.cache[self.likelihood] = self.likelihood.scaling(fold.targets, fold.weights)
+        return fold.cache[self.likelihood]
+
+    def _factors(self) -> list[Floats]:
         factors = [np.full((1, 1), factor) for factor in self.layer_factors]
-        factors[0] = factors[0] * self.input_factors[:, None]
+        factors[0] = factors[0] * self.column_factors[self.sources, None]
         if self.prior:
             factors = [f * p for f, p in zip(factors, self.prior.precisions, strict=True)]
         return factors
 
     def stiffness(self, fold: Fold) -> list[Floats]:
         """For each layer, what multiplies γ on the trained weights under L2."""
-        factors = self._factors(fold)
         if not self.in_user_units:
-            return factors
-        pairs = zip(factors, self._units(fold), strict=True)
-        return [factor * (unit / fold.units.target_scale) ** 2 for factor, unit in pairs]
+            return self._factors()
+        pairs = zip(self._factors(), self._units(fold), strict=True)
+        return [factor * unit**2 / self._deviance_unit(fold) for factor, unit in pairs]
 
     def _units(self, fold: Fold) -> list[Floats]:
-        return [np.where(unit > 0, unit, 1) for unit in fold.units.of_weights(len(self.shapes))]
+        units = weight_units(fold.features, self.scaling(fold), self.shapes)
+        return [np.where(unit > 0, unit, 1) for unit in units]
+
+    def _deviance_unit(self, fold: Fold) -> float:
+        return self.likelihood.deviance_unit(self.scaling(fold)) if self.in_user_units else 1.0
 
     def _per_gamma(self, fold: Fold) -> float:
-        """The loop minimises a mean over standardised rows; this is γ's factor there."""
-        return 1 / (
-            2 * fold.weights.sum() * (fold.units.target_scale**2 if self.in_user_units else 1)
-        )
+        """The loop minimises a mean over scaled rows; this is γ's factor there."""
+        return 1 / (2 * fold.weights.sum() * self._deviance_unit(fold))
 
     def begin(
-        self, split: int | None, member: int, gamma: float, budget: float | None = None
+        self, split: int | None, number: int, gamma: float, budget: float | None = None
     ) -> Run:
-        fold, seed, prior = self.problem.fold(split), (self.seed, member), self.prior
-        n_rows = len(fold.weights)
-        constant = self.problem.loss.best_constant(fold.targets[:n_rows], fold.weights)
-        network = runs.random_network(self.shapes, self.activation, constant, seed)
+        """A run before its first step. Runs of one `number` share their seed."""
+        fold, seed, prior = self.folds[split], (self.seed, number), self.prior
+        scaling, held = self.scaling(fold), None
+        if (key := (self.likelihood, repr(scaling))) not in fold.cache:
+            outputs = self.likelihood.best_constant(fold.targets, fold.weights)
+            fold.cache[key] = (outputs - scaling.center) / scaling.scale
+        network = runs.random_network(self.spec, fold, fold.cache[key], seed)
         rests: Sequence[Floats | None] = [None] * len(self.shapes)
         if prior and prior.means:
-            mean = prior.means[member % len(prior.means)]
-            mean = mean if prior.is_standardized else fold.units.from_user(mean)
+            mean = prior.means[number % len(prior.means)]
+            mean = mean if prior.scaling else from_user_units(mean, fold.features, scaling)
             rests = mean.coefs_
             # A constant mean gives identical units, which would never come apart.
             if prior.has_biases or any(np.ptp(w) > 0 for w in prior.means[0].coefs_):
                 biases = mean.intercepts_ if prior.has_biases else network.intercepts_
                 network = Network(mean.coefs_, biases, self.activation)
+            if prior.scaling and not budget:
+                held = np.concatenate([[], *mean.intercepts_[:-1]])
         strength = 1.0 if budget else gamma * self._per_gamma(fold)
         units = self._units(fold) if self.in_user_units else [None] * len(self.shapes)
-        factors = [strength * factor for factor in self._factors(fold)]
+        factors = [strength * factor for factor in self._factors()]
         if self.first_pass:
             factors[0] = factors[0] * self.first_pass[split][:, None]
         springs = [
-            Spring(
-                *(
-                    None if part is None else part.clip(-1e25, 1e25).astype(np.float32)
-                    for part in parts
-                )
-            )
+            Spring(*(p if p is None else p.clip(-RIGID, RIGID).astype(np.float32) for p in parts))
             for parts in zip(factors, units, rests, strict=True)
         ]
         if budget:
-            network = runs.within_budget(self.program, network, springs, budget, self._shared)
-        return Run(fold, seed, springs, runs.initial_state(network, fold), budget)
+            network = runs.within_budget(self.spec, network, springs, budget)
+        state = runs.initial_state(network, np.isinf(np.asarray(fold.features.scale)))
+        return Run(fold, scaling, seed, springs, state, budget, held)
 
     def train(self, started: list[Run], plan: Floats) -> list[Run]:
-        size, done = self._stack_size, []
+        size, done = 1 if self._gpu_is_full else self._stack_size, list[Run]()
         for first in range(0, len(started), size):
             group = started[first : first + size]
             # Round the stack up, so that a search needs few compilations.
-            spare = -len(group) % min(size, 8)
-            trained = runs.train(
-                self.program,
-                group + group[:1] * spare,
-                plan,
-                self.effort.batch_size,
-                self._shared,
-                size > 1,
-            )
+            padded = group + group[:1] * (-len(group) % min(size, 8))
+            try:
+                trained = runs.train(self.spec, padded, plan, self.plan.batch_size, size > 1)
+            except Exception as error:
+                if size == 1 or not devices.is_out_of_memory(error):
+                    raise
+                self._gpu_is_full = True
+                return done + self.train(started[first:], plan)
             done += trained[: len(group)]
         return done
 
-    @property
-    def _is_adaptive(self) -> bool:
-        return isinstance(self.penalty, InputSparsity) and self.first_pass is None
+    def warm_up(self) -> None:
+        if self._stack_size == 1:
+            split = 0 if self.n_splits else None
+            self.train([self.begin(split, 0, 0.0)], runs.schedule(1, 0.0))
 
-    def _phases(self, steps: int) -> list[Floats]:
-        if not self._is_adaptive:
-            return [runs.schedule(steps, self.effort.rate)]
-        selecting = int(selection.SHARE * steps)
-        cuts = [int(share * selecting) for share in selection.REWEIGHT_AT]
-        first, second = (runs.schedule(n, self.effort.rate) for n in (selecting, steps - selecting))
-        return [*np.split(first, cuts), second]
-
-    def _in_phase(
-        self, start: Run, gamma: float, own: State, everyone: Sequence[State], phase: int
+    def _before(
+        self, phase: int, start: Run, run: Run, gamma: float, deciding: Sequence[State]
     ) -> Run:
-        """A run that goes on from its `own` state, its inputs weighted by `everyone`'s so far."""
-        if not self._is_adaptive:
-            return start
-        first, *later = start.springs
-        firsts = [self.program.network(state.parameters).coefs_[0] for state in everyone]
-        sources = self.problem.sources
-        norms = selection.input_norms(firsts, sources) if phase else np.ones((len(sources), 1))
-        if phase <= len(selection.REWEIGHT_AT):
-            relative = 1 if self.in_user_units else gamma / self.problem.rows.mean_weight
-            factor = first.factor * selection.factors(norms, selection.boost(relative))
-        else:
-            # Begin again, as if the table had only the inputs that are left.
-            is_kept, own = norms > 0, start.state._replace(parameters=start.state.parameters.copy())
-            weights = self.program.network(own.parameters).coefs_[0]
-            weights *= is_kept * np.sqrt(len(is_kept) / max(is_kept.sum(), 1))
-            factor = np.where(is_kept, first.factor * selection.factors(norms, 1), 1e25)
-        first = first._replace(factor=factor.astype(np.float32))
-        return replace(start, springs=[first, *later], state=own)
+        firsts = [self.spec.network(state.parameters).coefs_[0] for state in deciding]
+        relative = 1.0 if self.in_user_units else gamma / self.folds.validation.data.mean_weight
+        return self.reweighting.before(phase, start, run, firsts, relative)
 
     def scores(self, jobs: Sequence[Job]) -> list[Score]:
         started = current = [self.begin(job.split, 0, job.gamma) for job in jobs]
-        for phase, plan in enumerate(self._phases(self.effort.search_steps)):
+        for phase, plan in enumerate(
+            self.reweighting.phases(self.plan.search_steps, self.plan.rate)
+        ):
             ready = [
-                self._in_phase(start, job.gamma, run.state, [run.state], phase)
+                self._before(phase, start, run, job.gamma, [run.state])
                 for job, start, run in zip(jobs, started, current, strict=True)
             ]
             current = self.train(ready, plan)
-        scores = []
-        for job, run in zip(jobs, current, strict=True):
-            network = self._finish(run)
-            errors, weights, train = self.problem.errors(job.split, network)
-            scores.append(score_rows(errors, weights, train, network if job.split == 0 else None))
-        return scores
+        return [
+            self.score(job.split, runs.finish(self.spec, run, self.plan.rate))
+            for job, run in zip(jobs, current, strict=True)
+        ]
 
-    def _finish(self, run: Run) -> Network:
-        return runs.finish(self.program, run, self.effort.rate, self._shared)
+    def member(self, split: int | None, networks: Sequence[Network]) -> Member:
+        fold = self.folds[split]
+        return Member(fold.features, networks, self.likelihood, self.scaling(fold))
 
-    def fit(
-        self, gamma: float, budget: float | None, workers: Workers
-    ) -> tuple[list[Network], float]:
+    def score(self, split: int, network: Network) -> Score:
+        fold, validation = self.folds[split], self.folds.validation
+        member, (index, weights) = self.member(split, [network]), validation.rows(split)
+        some = slice(None, None, -(-len(fold) // _TRAIN_ERROR_ROWS))
+        with np.errstate(all="ignore"):
+            predictions = member.predict(self.folds.encoding, validation.data.inputs, index)
+            errors = validation.likelihood.errors(predictions, validation.data.targets[index])
+            [outputs] = member.outputs(fold.inputs(some, self.uses_ramps))
+            fitted = validation.likelihood.errors(
+                self.likelihood.predictions(outputs), fold.targets[some]
+            )
+            is_constant = bool((outputs.std(axis=0) < _FLAT * member.scaling.scale).all())
+        train = float(np.average(fitted, weights=fold.weights[some]))
+        kept = Validated(predictions, None if split else member)
+        return score_rows(errors, weights, train, kept)._replace(is_constant=is_constant)
+
+    def held_out(self, split: int, gamma: float, score: Score) -> Floats:
+        return score.model.predictions
+
+    def refit(
+        self,
+        gamma: float,
+        workers: Workers,
+        seeds: range | None = None,
+        budget: float | None = None,
+    ) -> tuple[Member, float]:
         """The final networks on all rows, and γ, which under a budget is the mean multiplier."""
-        members = range(self.effort.ensemble)
-        groups = [list(members)] if self._stack_size > 1 else [[member] for member in members]
-        states: list[State] = []
-        for phase in range(len(self._phases(self.effort.steps))):
-            tasks = [(group, gamma, budget, states, phase) for group in groups]
+        seeds = seeds or range(self.plan.ensemble)
+        groups = [seeds] if self._stack_size > 1 else [range(seed, seed + 1) for seed in seeds]
+        everything = range(len(self.reweighting.phases(self.plan.steps, self.plan.rate)))
+        legs = [range(k, k + 1) for k in everything] if self.reweighting.is_joint else [everything]
+        states: dict[int, State] = {}
+        for phases in legs:
+            tasks = [_Leg(group, gamma, budget, phases, states) for group in groups]
             outcomes = list(chain(*workers.map(NetworkSolver._continue, self, tasks)))
-            states = [state for state, _ in outcomes]
+            states = {seed: state for seed, (state, _) in zip(seeds, outcomes, strict=True)}
         networks = [network for _, network in outcomes if network]
         if not all(np.isfinite(w).all() for network in networks for w in network.coefs_):
             raise ValueError("Training diverged. Look for extreme values in the data.")
         if budget:
-            multiplier = np.mean([state.mean_multiplier for state, _ in outcomes])
-            is_slack = max(state.multiplier for state, _ in outcomes) < 1e-30 and multiplier < 1e-6
-            gamma = (
-                0.0 if is_slack else float(multiplier / self._per_gamma(self.problem.fold(None)))
-            )
-        return networks, gamma
+            multiplier = np.mean([state.mean_multiplier for state in states.values()])
+            is_slack = max(s.multiplier for s in states.values()) < 1e-30 and multiplier < 1e-6
+            gamma = 0.0 if is_slack else float(multiplier / self._per_gamma(self.folds[None]))
+        ramps = self.folds[None].features.ramps if self.uses_ramps else None
+        return self.member(None, [replace(network, ramps=ramps) for network in networks]), gamma
 
-    def _continue(
-        self, task: tuple[list[int], float, float | None, list[State], int]
-    ) -> list[tuple[State, Network | None]]:
-        """One phase for some final networks. They share their inputs' factors, so keep the same."""
-        members, gamma, budget, states, phase = task
-        ready = []
-        for member in members:
-            start = self.begin(None, member, gamma, budget)
-            own = states[member] if states else start.state
-            ready.append(self._in_phase(start, gamma, own, states, phase))
-        plans = self._phases(self.effort.steps)
-        is_last = phase == len(plans) - 1
+    def _continue(self, leg: _Leg) -> list[tuple[State, Network | None]]:
+        plans = self.reweighting.phases(self.plan.steps, self.plan.rate)
+        started = current = [self.begin(None, seed, leg.gamma, leg.budget) for seed in leg.seeds]
+        if leg.states:
+            done = sum(map(len, plans[: leg.phases[0]]))
+            pairs = zip(leg.seeds, started, strict=True)
+            current = [replace(run, state=leg.states[seed], steps_done=done) for seed, run in pairs]
+        for phase in leg.phases:
+            ready = [
+                self._before(phase, start, run, leg.gamma, list(leg.states.values()) or [run.state])
+                for start, run in zip(started, current, strict=True)
+            ]
+            current = self.train(ready, plans[phase])
+        is_last = leg.phases.stop == len(plans)
         return [
-            (run.state, self._finish(run) if is_last else None)
-            for run in self.train(ready, plans[phase])
+            (run.state, runs.finish(self.spec, run, self.plan.rate) if is_last else None)
+            for run in current
         ]

@@ -12,7 +12,12 @@ from hooke.search import Workers
 
 @dataclass(frozen=True, eq=False)
 class StoppingCurve:
-    """The errors of an unpenalised network during one run, averaged over the splits."""
+    """The errors of an unpenalised network during one run, averaged over the splits.
+
+    Attributes
+    ----------
+    steps, validation_error, train_error : ndarray of shape (checkpoints,)
+    """
 
     steps: Indices
     validation_error: Floats
@@ -20,28 +25,27 @@ class StoppingCurve:
 
     @property
     def best_step(self) -> int:
+        """Where the validation error is lowest."""
         return int(self.steps[np.nanargmin(self.validation_error)])
 
 
 def stopping_curve(solver: NetworkSolver, workers: Workers) -> StoppingCurve:
-    splits = range(solver.n_splits)
+    splits = range(solver.n_splits)[: solver.least_splits]
     validation, train, weights = np.array(workers.map(_watch, solver, splits)).transpose(2, 1, 0)
     shares = weights[0] / weights[0].sum()
     return StoppingCurve(_checkpoints(solver), validation @ shares, train @ shares)
 
 
 def _checkpoints(solver: NetworkSolver) -> Indices:
-    steps = solver.effort.search_steps
+    steps = solver.plan.search_steps
     return np.unique(np.geomspace(min(3, steps), steps, 30).round().astype(int))
 
 
 def _watch(solver: NetworkSolver, split: int) -> list[tuple[float, float, float]]:
     run, seen = solver.begin(split, 0, 0.0), []
-    plan = runs.schedule(solver.effort.search_steps, solver.effort.rate)
+    plan = runs.schedule(solver.plan.search_steps, solver.plan.rate)
     for part in np.split(plan, _checkpoints(solver)[:-1]):
         [run] = solver.train([run], part)
-        errors, weights, train = solver.problem.errors(
-            split, solver.program.network(run.state.parameters)
-        )
-        seen.append((float(np.average(errors, weights=weights)), train, weights.sum()))
+        score = solver.score(split, solver.spec.network(run.state.parameters))
+        seen.append((score.validation, score.train, score.weight))
     return seen

@@ -1,7 +1,6 @@
 """Gathering what the report shows."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from importlib.resources import files
 from typing import Any
 
@@ -12,19 +11,20 @@ from hooke import __version__, plots, theory
 from hooke.analysis import _wording as wording
 from hooke.analysis._fitting import Analysis
 from hooke.conventions import convert
-from hooke.estimators._summary import PENALTY_WORDS, image_address, penalty_name
-
-_KINDS = {"linear": "linear", "mlp": "network"}
+from hooke.estimators._summary import (
+    image_address,
+    is_blend,
+    member_words,
+    penalty_name,
+)
 
 
 def render(analysis: Analysis, source: str, command: str) -> str:
     """The page for an analysis of the file `source`, which `command` repeats."""
     model, table = analysis.model, analysis.table
-    with ThreadPoolExecutor(1) as idle_core:
-        idle_core.submit(lambda: model.effective_parameters_)  # the page finds it ready
-        environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-        template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
-        pictures = _pictures(analysis)
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
+    pictures = _pictures(analysis)
     kept = set(model.feature_names_in_[model.get_support()])
     return template.render(
         analysis=analysis,
@@ -62,18 +62,18 @@ def _pictures(analysis: Analysis) -> dict[str, str]:
 
 
 def _candidates(analysis: Analysis) -> list[tuple[str, str, str, str, bool]]:
-    """Each model and penalty that was compared: its γ, its validation error, and if it won."""
-    choice, is_regression = analysis.choice, analysis.tested.classes is None
+    """Each member that was validated: its γ, its validation error, and its share."""
+    measure = analysis.model.model_.likelihood.to_measure
     return [
         (
-            _KINDS[kind],
-            PENALTY_WORDS[penalty],
-            f"{search.gamma:.3g}",
-            wording.number(search.error**0.5 if is_regression else search.error / 2),
-            kind == choice.kind and penalty == penalty_name(choice.model),
+            member_words(entry.name),
+            f"{entry.share:.0%}",
+            "" if entry.gamma is None else f"{entry.gamma:.3g}",
+            wording.number(measure(entry.validation_error)),
+            entry.share > 0,
         )
-        for kind in choice.validation_errors
-        for penalty, search in choice.models[kind].searches_.items()
+        for entry in analysis.model.blend_
+        if entry.validation_error is not None
     ]
 
 
@@ -82,8 +82,8 @@ def _prior(analysis: Analysis) -> str:
     if model.gamma_ == 0:
         return "γ = 0 is a flat prior: the data alone set the weights."
     if analysis.tested.classes is None:
-        noise = analysis.choice.validation_errors[analysis.choice.kind] ** 0.5
-        noise /= np.std(analysis.table.data.y) if analysis.choice.kind == "mlp" else 1
+        noise = analysis.tested.scores()["rmse"].value
+        noise /= np.std(analysis.table.data.y) if not hasattr(model, "coef_") else 1
     if penalty_name(model) == "l2":
         width = wording.number(theory.prior_from_gamma(model.gamma_, noise))
         return (
@@ -101,8 +101,8 @@ def _prior(analysis: Analysis) -> str:
 def _equivalents(analysis: Analysis) -> list[tuple[str, str]]:
     """The same strength in other libraries, on standardised data."""
     model, data, classes = analysis.model, analysis.table.data, analysis.tested.classes
-    penalty, is_linear = penalty_name(model), analysis.choice.kind == "linear"
-    if penalty not in ("l2", "l1") or model.gamma_ == 0:
+    penalty, is_linear = penalty_name(model), hasattr(model, "coef_")
+    if penalty not in ("l2", "l1") or model.gamma_ == 0 or is_blend(model):
         return []
     if classes is None:
         loss, own = "mse", "Lasso" if penalty == "l1" else "Ridge" if is_linear else "MLPRegressor"

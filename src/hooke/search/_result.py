@@ -6,10 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hooke._common import Floats, Indices
-from hooke.search._solver import Score, mean_and_standard_error
+from hooke._statistics import mean_and_standard_error, standard_error
+from hooke.search._solver import Score
 
 FLAT = 1e-3
 """A relative change in error that is too small to matter."""
+WORTH_A_CHANGE = 5 * FLAT
+"""The least relative gain for which a later candidate displaces a simpler one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,25 +22,47 @@ class SearchResult:
     Errors are weighted means of the row error ``d`` in the user's units, without the penalty.
     A strength that was dropped early has fewer `n_splits`; its validation error is the leader's
     plus its gap to the leader on the splits that they share. One that diverged has NaN.
+
+    Attributes
+    ----------
+    gammas : ndarray of shape (strengths,)
+        Ascending.
+    validation_error, train_error : ndarray of shape (strengths,)
+    standard_error : ndarray of shape (strengths,)
+        Over splits, or over rows where there is one split.
+    split_errors : ndarray of shape (strengths, splits)
+        NaN where not tried.
+    split_weights : ndarray of shape (splits,)
+    n_splits : ndarray of shape (strengths,)
+    rule : {"min", "1se"}
+    best_index, one_se_index : int
+        The position of each rule's choice.
+    has_benefit : bool
+        Whether the best strength beats the weakest by more than the noise.
+    baselines : dict
+        The validation errors of the "constant" and the "linear" model, where they were tried.
+
+    Examples
+    --------
+    >>> from hooke import LinearRegressor
+    >>> from sklearn.datasets import load_diabetes
+    >>> result = LinearRegressor(gamma=[0, 1, 1000]).fit(*load_diabetes(return_X_y=True)).search_
+    >>> result.gamma, result.validation_error.shape
+    (1.0, (3,))
     """
 
     gammas: Floats
-    """Ascending."""
     validation_error: Floats
     train_error: Floats
     standard_error: Floats
-    """Over splits, or over rows where there is one split."""
     split_errors: Floats
-    """Shape (gammas, splits), NaN where not tried."""
     split_weights: Floats
     n_splits: Indices
     rule: str
     best_index: int
     one_se_index: int
     has_benefit: bool
-    """Whether the best strength beats the weakest by more than the noise."""
-    row_errors: Floats | None = field(default=None, repr=False)
-    """At the chosen strength: errors and weights of the validation rows, split after split."""
+    baselines: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def index(self) -> int:
@@ -54,6 +79,10 @@ class SearchResult:
         """Its validation error."""
         return float(self.validation_error[self.index])
 
+    def beats(self, baseline: str) -> bool:
+        """Whether the choice validated better than that one of `baselines`, by enough to matter."""
+        return self.error < (1 - WORTH_A_CHANGE) * self.baselines[baseline]
+
     @property
     def at_edge(self) -> bool:
         """Whether the curve was still falling at the end of the grid."""
@@ -66,12 +95,32 @@ class SearchResult:
 
     @property
     def verdict(self) -> str:
-        """What the curve shows, in a sentence."""
-        if not self.has_benefit:
-            return "The penalty brings no measurable benefit: the weakest strength did as well."
+        """What the curve shows, in a sentence or two."""
+        sentences = [verdict(self.error, self.baselines)] if self.baselines else []
         weakest = self.validation_error[np.isfinite(self.validation_error)][0]
-        gain = abs(1 - self.validation_error[self.best_index] / weakest) if weakest else 1
-        return f"Validation error is {gain:.1%} lower than at the weakest strength tried."
+        if len(self.gammas) == 1:
+            return sentences[0] if sentences else "One strength was tried."
+        if not self.has_benefit:
+            sentences.append(
+                "The penalty brings no measurable benefit: the weakest strength did as well."
+            )
+        elif not sentences:
+            gain = abs(1 - self.validation_error[self.best_index] / weakest) if weakest else 1
+            return f"Validation error is {gain:.1%} lower than at the weakest strength tried."
+        return " ".join(sentences)
+
+
+def verdict(error: float, baselines: Mapping[str, float]) -> str:
+    """A validation error beside those of the constant and the linear model, in a sentence."""
+
+    def beside(name: str) -> str:
+        whose = "a constant's" if name == "constant" else f"the {name} model's"
+        change = error / baselines[name] - 1 if baselines[name] > 0 else 0.0
+        if abs(change) < 2 * FLAT:
+            return f"no lower than {whose}"
+        return f"{abs(change):.1%} {'higher' if change > 0 else 'lower'} than {whose}"
+
+    return f"Validation error is {', and '.join(map(beside, baselines))}."
 
 
 def paired_gap(first: Sequence[Score], second: Sequence[Score]) -> tuple[float, float]:
@@ -88,20 +137,6 @@ def paired_gap(first: Sequence[Score], second: Sequence[Score]) -> tuple[float, 
         return first[0].validation - second[0].validation, second[0].standard_error
     gap, spread = mean_and_standard_error(gaps, weights)
     return float(gap), float(spread)
-
-
-def clearly_better(challenger: SearchResult, holder: SearchResult, resolution: float = 0.0) -> bool:
-    """Whether one search beats another on the same splits by more than the noise."""
-
-    def scores(result: SearchResult) -> list[Score]:
-        if challenger.row_errors is not None and holder.row_errors is not None:
-            return [Score(result.error, np.nan, 1, np.nan, result.row_errors)]
-        spread = result.standard_error[result.index]
-        pairs = zip(result.split_errors[result.index], result.split_weights, strict=True)
-        return [Score(error, np.nan, weight, spread) for error, weight in pairs]
-
-    gap, noise = paired_gap(scores(holder), scores(challenger))
-    return gap > max(noise, 5 * FLAT * abs(holder.error), resolution)
 
 
 def summarise(table: Mapping[float, Sequence[Score]], rule: str) -> SearchResult:
@@ -129,11 +164,10 @@ def summarise(table: Mapping[float, Sequence[Score]], rule: str) -> SearchResult
     leader = np.nanargmin(np.where(counts == counts[~failed].max(), own, np.nan))
     errors = own + (own[leader] - mean(validation[leader]))
     best = len(gammas) - 1 - int(np.nanargmin(errors[::-1]))  # a tie goes to the stronger
-    spread = np.sqrt(mean((validation - own[:, None]) ** 2) / np.maximum(counts - 1, 1))
+    spread = standard_error(mean((validation - own[:, None]) ** 2), counts)
     spread = np.where(counts == 1, row_spread[:, 0] / np.sqrt(counts.max()), spread)
     one_se = int(np.flatnonzero(errors <= errors[best] + np.nan_to_num(spread[best]))[-1])
     gap, noise = paired_gap(table[gammas[failed.argmin()]], table[gammas[best]])
-    rows = [s.rows for s in table[gammas[best if rule == "min" else one_se]] if s.rows is not None]
     return SearchResult(
         gammas=np.array(gammas),
         validation_error=errors,
@@ -146,5 +180,4 @@ def summarise(table: Mapping[float, Sequence[Score]], rule: str) -> SearchResult
         best_index=best,
         one_se_index=one_se,
         has_benefit=bool(gap > max(2 * noise, FLAT * abs(errors[best]))),
-        row_errors=np.concatenate(rows, axis=1) if rows else None,
     )

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hooke._common import HookeWarning, check_choice
+from hooke._common import Floats, HookeWarning, check_choice
 from hooke.search._result import FLAT, SearchResult, paired_gap, summarise
 from hooke.search._solver import Grid, Job, Score, Solver
 from hooke.search._workers import Workers
@@ -16,6 +16,10 @@ from hooke.search._workers import Workers
 Table = dict[float, list[Score]]
 
 CONTENDERS = 3
+_FINEST_STEP = 0.25
+"""Of the grid's own step, beside the strength at which a network collapses to a constant."""
+_REGRET = 0.01
+"""More splits are spent while a rival may, within the noise, be better by this share."""
 
 
 def check_gamma(gamma: Any, rule: str, name: str = "gamma") -> float | list[float] | None:
@@ -35,10 +39,10 @@ def check_gamma(gamma: Any, rule: str, name: str = "gamma") -> float | list[floa
 
 def search(
     solver: Solver, grid: Sequence[float] | None, rule: str, workers: Workers
-) -> tuple[SearchResult, list[Any]]:
+) -> tuple[SearchResult, Table]:
     """Try `grid` on every split, or find the range if it is None.
 
-    Returns the result, and for each strength the model that the solver made on the first split.
+    Returns the result, and each strength's scores.
     """
     table: Table = defaultdict(list)
     if grid is None:
@@ -54,58 +58,89 @@ def search(
                 HookeWarning,
                 stacklevel=2,
             )
-    return result, [table[gamma][0].model for gamma in result.gammas]
+    return result, dict(table)
 
 
 def _explore(solver: Solver, table: Table, rule: str, workers: Workers) -> SearchResult:
-    scale = solver.grid()
-    steps: set[int] = set()
-    new = [k for k in scale.start if scale.allows(k)]
-    first_splits = range(solver.n_splits)[: scale.first_splits]
-    extra, jobs = [0.0] * scale.with_zero, list[Job]()
+    grid = solver.grid()
+    steps: set[float] = set()
+    new: list[float] = [k for k in grid.start if grid.allows(k)]
+    first_splits = range(solver.n_splits)[: grid.first_splits]
+    n_splits = max(len(range(solver.n_splits)[: grid.least_splits]), len(first_splits))
+    zero, jobs = [0.0] * grid.with_zero, list[Job]()
     while True:
         steps.update(new)
-        gammas = [scale.gamma(k) for k in new]
-        # In a race, no penalty waits for the second round, when there is a bar to hold it to.
-        if table or scale.first_splits is None:
-            gammas, extra = gammas + extra, []
+        gammas = [grid.gamma(k) for k in new]
+        # Try γ = 0 in the second round, so that it can be stopped early against the best score.
+        if table or grid.first_splits is None:
+            gammas, zero = gammas + zero, []
         for split in first_splits:
             known = [scores[split].validation for scores in table.values() if len(scores) > split]
             bar = min(filter(math.isfinite, known), default=np.inf)
             jobs += [Job(split, gamma, bar) for gamma in gammas]
         _run(solver, jobs, table, workers)
-        result = summarise(table, rule)
-        new = _next_steps(scale, sorted(steps), result)
-        unfinished = [g for g in _contenders(table, result) if len(table[g]) < solver.n_splits]
-        # Find the valley on the first split before spending the others on it.
-        jobs = [] if new or extra else [Job(len(table[gamma]), gamma) for gamma in unfinished]
-        if not (new or extra or jobs):
+        result, ordered = summarise(table, rule), sorted(steps)
+        new = _next_steps(grid, ordered, result) or _steps_near_collapse(
+            grid, ordered, table, result
+        )
+        if new or zero:  # find the valley on the first splits before spending the others on it
+            jobs = []
+            continue
+        contenders = _contenders(table, result)
+        is_even = all(len(table[gamma]) >= n_splits for gamma in contenders)
+        if is_even and n_splits < solver.n_splits and _is_unsettled(table, result, contenders):
+            n_splits += 1
+        jobs = [Job(len(table[g]), g) for g in contenders if len(table[g]) < n_splits]
+        if not jobs:
             return result
 
 
-def _next_steps(scale: Grid, steps: list[int], result: SearchResult) -> list[int]:
-    """Strengths beyond an end where the curve still falls, or in the gaps beside the best."""
+def _errors_and_best(steps: list[float], result: SearchResult) -> tuple[Floats, int]:
     errors = np.nan_to_num(result.validation_error[-len(steps) :], nan=np.inf)
-    best = len(steps) - 1 - int(errors[::-1].argmin())
-    stride, k = scale.start.step, steps[best]
+    return errors, len(steps) - 1 - int(errors[::-1].argmin())
+
+
+def _next_steps(grid: Grid, steps: list[float], result: SearchResult) -> list[float]:
+    """Strengths beyond an end where the curve still falls, or closer to the best."""
+    errors, best = _errors_and_best(steps, result)
+    stride, k = grid.start.step, steps[best]
     sides = [side for side in (best - 1, best + 1) if 0 <= side < len(steps)]
-    between = [(k + steps[side]) // 2 for side in sides if abs(steps[side] - k) > 1]
+    between = [(k + steps[side]) // 2 for side in sides if abs(steps[side] - k) >= 2]
     beyond = []
     for end, direction in ((0, -1), (len(steps) - 1, 1)):
-        if abs(k - steps[end]) > scale.per_decade // 4:
+        if abs(k - steps[end]) > grid.per_decade // 4:
             continue
-        decade_in = np.abs(np.array(steps) - (steps[end] - direction * scale.per_decade)).argmin()
+        decade_in = np.abs(np.array(steps) - (steps[end] - direction * grid.per_decade)).argmin()
         is_flat = errors[decade_in] - errors[end] <= FLAT * abs(errors[end])
         if direction < 0 and result.gammas[0] == 0:
             is_flat |= result.validation_error[0] <= errors[end]
-        if direction < 0 and scale.resolution:
-            is_flat |= bool(between) or errors[1] - errors[0] < scale.resolution
+        if direction < 0 and grid.resolution:
+            is_flat |= bool(between) or errors[1] - errors[0] < grid.resolution
         if not is_flat:
-            reach = range(stride, max(scale.per_decade, stride) + 1, stride)
+            reach = range(stride, max(grid.per_decade, stride) + 1, stride)
             beyond += [steps[end] + direction * distance for distance in reach]
     nearby = errors[max(best - 2, 0) : best + 3].clip(max=1e300)
     is_level = np.ptp(nearby) <= FLAT * abs(errors[best])
-    return [step for step in beyond if scale.allows(step)] or ([] if is_level else between)
+    return [step for step in beyond if grid.allows(step)] or ([] if is_level else between)
+
+
+def _steps_near_collapse(
+    grid: Grid, steps: list[float], table: Table, result: SearchResult
+) -> list[float]:
+    """Zero is a local minimum of a deep network, which can jump from overfitted to constant.
+
+    If the best strength so far is one side of that jump, a valley may hide inside it.
+    """
+    is_constant = [table[grid.gamma(k)][0].is_constant for k in steps]
+    if not any(is_constant):
+        return []
+    first, (errors, best) = is_constant.index(True), _errors_and_best(steps, result)
+    if first == 0:
+        return [step for step in [steps[0] - grid.start.step] if grid.allows(step)]
+    is_barely_better = errors[best] > (1 - _REGRET) * errors[first]
+    is_wide = steps[first] - steps[first - 1] > _FINEST_STEP * (1 if is_barely_better else 2)
+    is_beside = best >= first - 1
+    return [(steps[first] + steps[first - 1]) / 2] if is_beside and is_wide else []
 
 
 def _contenders(table: Table, result: SearchResult) -> list[float]:
@@ -113,12 +148,25 @@ def _contenders(table: Table, result: SearchResult) -> list[float]:
     gammas = result.gammas.tolist()
     best = gammas[result.best_index]
     contenders = {best, result.gamma}
-    for index in np.argsort(result.validation_error)[:CONTENDERS]:
-        if np.isfinite(result.validation_error[index]):
-            gap, noise = paired_gap(table[gammas[index]], table[best])
-            if not gap > 2 * noise:
-                contenders.add(gammas[index])
+    ranked = [gammas[k] for k in np.argsort(result.validation_error)]
+    ranked = ranked[: np.isfinite(result.validation_error).sum()]
+    # Constant models are all alike, so one stands for them.
+    spare = [gamma for gamma in ranked if table[gamma][0].is_constant][1:]
+    for gamma in [gamma for gamma in ranked if gamma not in spare][:CONTENDERS]:
+        gap, noise = paired_gap(table[gamma], table[best])
+        if not gap > 2 * noise:
+            contenders.add(gamma)
     return sorted(contenders)
+
+
+def _is_unsettled(table: Table, result: SearchResult, contenders: list[float]) -> bool:
+    best = float(result.gammas[result.best_index])
+    pairs = [paired_gap(table[gamma], table[best]) for gamma in contenders if gamma != best]
+    # Where the model explains little, even a small share of the error is most of its gain.
+    errors = [table[gamma][0].validation for gamma in table if table[gamma][0].is_constant]
+    gain = max(min(errors) - table[best][0].validation, 0) if errors else np.inf
+    matters = min(_REGRET * abs(result.error), gain / 4)
+    return any(noise - gap > matters for gap, noise in pairs)
 
 
 def _run(solver: Solver, jobs: list[Job], table: Table, workers: Workers) -> None:

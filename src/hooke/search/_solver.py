@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 import numpy as np
 
 from hooke._common import Floats
+from hooke._statistics import mean_and_standard_error
 from hooke.search._splits import Split
 
 
@@ -30,6 +31,9 @@ class Score(NamedTuple):
     rows: Floats | None = None
     """Shape (2, validation rows): each row's error and weight. Needed to compare row by row."""
     model: Any = None
+    """Whatever the solver needs for its held-out predictions."""
+    is_constant: bool = False
+    """Whether the penalty has flattened the model altogether."""
 
 
 @dataclass(frozen=True)
@@ -46,11 +50,13 @@ class Grid:
     with_zero: bool = False
     resolution: float = 0.0
     """A smaller fall in error than this is no reason to look at weaker strengths."""
+    least_splits: int | None = None
+    """Splits past these are used only while the choice is within the noise. None means all."""
 
-    def gamma(self, k: int) -> float:
+    def gamma(self, k: float) -> float:
         return self.origin * 10.0 ** (k / self.per_decade)
 
-    def allows(self, k: int) -> bool:
+    def allows(self, k: float) -> bool:
         return self.lowest * (1 - 1e-9) <= self.gamma(k) <= self.highest * (1 + 1e-9)
 
 
@@ -78,13 +84,6 @@ def class_resolution(splits: Sequence[Split]) -> float:
     and the first new row that is wrong costs more than all of it.
     """
     return 4 / sum(len(split.validation) for split in splits)
-
-
-def mean_and_standard_error(values: Floats, weights: Floats) -> tuple[Any, Any]:
-    """The weighted mean over the first axis, and its standard error."""
-    shares = weights / weights.sum()
-    mean = shares @ values
-    return mean, np.sqrt(shares @ (values - mean) ** 2 / max(len(weights) - 1, 1))
 
 
 def score_rows(errors: Floats, weights: Floats, train: float, model: Any = None) -> Score:

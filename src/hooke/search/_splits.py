@@ -2,14 +2,13 @@
 
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from hooke._common import Floats, Indices, check_count, lazy
+from hooke._common import Indices, check_count
+from hooke.search._data import TrainingData
 
 
 class Split(NamedTuple):
@@ -17,90 +16,9 @@ class Split(NamedTuple):
     validation: Indices
 
 
-def rank_rows(columns: Iterable[Floats], ranks: Indices) -> Indices:
-    """Break the ties in `ranks` column by column, so that only identical rows share a rank.
-
-    The result depends neither on the order of the rows nor on the units of the columns.
-    """
-    ranks = ranks.copy()
-    tied = np.argsort(ranks, kind="stable")
-    for column in columns:
-        values, same = column[tied], ranks[tied[1:]] == ranks[tied[:-1]]
-        values = np.where(np.isnan(values), np.inf, values)
-        if not (same & (values[1:] != values[:-1])).any():
-            if not same.any():
-                break
-            continue
-        order = np.argsort(values) if same.all() else np.lexsort((values, ranks[tied]))
-        tied, values = tied[order], values[order]
-        equal = same & (values[1:] == values[:-1])
-        ranks[tied] += _run_starts(equal) - _run_starts(same)
-        tied = tied[np.append(equal, False) | np.append(False, equal)]
-    return ranks
-
-
-def _run_starts(continues: Any) -> Indices:
-    """For each position, where its run began."""
-    return np.maximum.accumulate(np.append(0, np.arange(1, len(continues) + 1) * ~continues))
-
-
-@dataclass(frozen=True)
-class TrainingData:
-    """A data set as numbers: inputs, targets of shape (rows, columns), and row weights."""
-
-    inputs: Any
-    targets: Floats
-    weights: Floats
-    is_classification: bool
-    groups: Any = None
-
-    def __len__(self) -> int:
-        return len(self.weights)
-
-    @lazy
-    def _input_ranks(self) -> Indices:
-        inputs = self.inputs
-        if sparse.issparse(inputs):
-            inputs = inputs @ np.random.default_rng(0).normal(size=(inputs.shape[1], 2))
-        return rank_rows(inputs.T, np.zeros(len(self), int))
-
-    @lazy
-    def ranks(self) -> Indices:
-        """A number that identical rows share."""
-        return rank_rows(self.targets.T, self._input_ranks)
-
-    @lazy
-    def duplicate_groups(self) -> Indices:
-        """A number shared by the rows that a default split keeps together."""
-        used = self.weights > 0
-        n_used, distinct = used.sum(), np.bincount(self.ranks[used]) > 0
-        if distinct.sum() == n_used:
-            return self.ranks
-        # Where the inputs take few values, equal rows are separate draws and not copies. Holding
-        # all of them out together would teach the model the opposite of the truth.
-        inputs_of_rank = np.zeros(len(self), int)
-        inputs_of_rank[self.ranks] = self._input_ranks
-        outcomes = np.bincount(inputs_of_rank[np.flatnonzero(distinct)], minlength=len(self))
-        conflicting = (outcomes[self._input_ranks[used]] > 1).mean()
-        repeats = n_used / distinct.sum()
-        coarse = (conflicting > 0.5 and self.is_classification) or (
-            repeats > 1.5 and distinct.sum() < 20
-        )
-        return np.argsort(np.argsort(self.ranks, kind="stable")) if coarse else self.ranks
-
-    @lazy
-    def n_distinct(self) -> int:
-        return int(np.count_nonzero(np.bincount(self.ranks, self.weights)))
-
-    @property
-    def mean_weight(self) -> float:
-        """The weight of a distinct row, so that a weight and a repeat count alike."""
-        return float(self.weights.sum()) / self.n_distinct
-
-    def merged(self, index: Indices) -> tuple[Indices, Floats]:
-        """The distinct rows among `index` in a fixed order, with the total weight of each."""
-        _, first, inverse = np.unique(self.ranks[index], return_index=True, return_inverse=True)
-        return index[first], np.bincount(inverse, self.weights[index])
+def default_split_count(n_rows: int, validation_rows: float = 1000) -> int:
+    """How many of five folds give about so many validation rows."""
+    return int(np.clip(round(5 * validation_rows / n_rows), 1, 5))
 
 
 def make_splits(rows: TrainingData, cv: Any, seed: int) -> list[Split]:
@@ -151,7 +69,7 @@ def _folds(rows: TrainingData, n_folds: int, seed: int) -> list[tuple[Indices, I
     used = np.flatnonzero(rows.weights > 0)
     labels = rows.targets[used, 0].astype(int) if rows.is_classification else 0 * used
     if rows.groups is None:
-        place = _deal(rows.duplicate_groups[used], labels, seed)
+        place = _shuffled_places(rows.duplicate_groups[used], labels, seed)
         fold = np.where(place < 0, -1, place % n_folds)
     else:
         fold = _group_folds(rows.groups[used], labels, n_folds, seed)
@@ -162,7 +80,7 @@ def hold_out(rows: TrainingData, share: float, seed: int) -> Split:
     """One split that holds out about this share of the rows, on the terms of the default folds."""
     labels = (rows.targets[:, 0] * rows.is_classification).astype(int)
     if rows.groups is None:
-        place = _deal(rows.duplicate_groups, labels, seed)
+        place = _shuffled_places(rows.duplicate_groups, labels, seed)
         is_held = (place >= 0) & (
             np.floor((place + 1) * share + 0.5) > np.floor(place * share + 0.5)
         )
@@ -173,11 +91,11 @@ def hold_out(rows: TrainingData, share: float, seed: int) -> Split:
     return Split(np.flatnonzero(~is_held), np.flatnonzero(is_held))
 
 
-def _deal(units: Indices, labels: Indices, seed: int) -> Indices:
-    """Each row's unit's place in a shuffle by class; −1 for a class's only unit, which trains."""
-    _, first, unit = np.unique(units, return_index=True, return_inverse=True)
+def _shuffled_places(groups: Indices, labels: Indices, seed: int) -> Indices:
+    """The place of each row's group in a shuffle by class; −1 for a class's only group."""
+    _, first, group = np.unique(groups, return_index=True, return_inverse=True)
     shuffled = np.random.default_rng(seed).permutation(len(first))
-    place = np.argsort(np.lexsort((shuffled, labels[first])))[unit]
+    place = np.argsort(np.lexsort((shuffled, labels[first])))[group]
     return np.where(np.bincount(labels[first])[labels] == 1, -1, place)
 
 

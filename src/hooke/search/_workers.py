@@ -4,16 +4,17 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, nullcontext
-from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from multiprocessing import RawValue
 from numbers import Integral
 from typing import Any, Self, TypeVar
 
 import joblib
 from joblib.parallel import LokyBackend, ThreadingBackend, get_active_backend
-from threadpoolctl import ThreadpoolController
 
+from hooke._threads import one_blas_thread
+from hooke.search._cluster import Cluster
 from hooke.search._forks import Forks
 
 Shared = TypeVar("Shared")
@@ -52,27 +53,10 @@ def _run(
         _task.signal = None
 
 
-def _with_problem(
-    task: Callable[..., Result], solver: Any, problem: object, item: object
-) -> Result:
-    return task(replace(solver, problem=problem), item)
-
-
 def _awaited(future: Future[Result]) -> Result:
     while not wait([future], timeout=0.1).done:
         pass  # an endless wait would not hear Ctrl-C on Windows or in some notebooks
     return future.result()
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-def one_scipy_thread() -> Any:
-    """SciPy's wheels bring a second BLAS, whose threads spin against NumPy's if calls alternate."""
-    paths = [pool.filepath for pool in _thread_pools().lib_controllers]
-    return _thread_pools().select(filepath=[p for p in paths if "scipy.libs" in p]).limit(limits=1)
 
 
 class Workers:
@@ -93,8 +77,9 @@ class Workers:
         if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
             raise ValueError(f"n_jobs must be a whole number other than 0; got {n_jobs!r}.")
         self._backend = get_active_backend(prefer=prefer)[0]
-        self._client = getattr(self._backend, "client", None)
-        self._n_jobs = 1 if is_serial and not self._client else n_jobs
+        client = getattr(self._backend, "client", None)
+        self._cluster = client and Cluster(client)
+        self._n_jobs = 1 if is_serial and not client else n_jobs
         self._label, self._prefer = progress, prefer
         self._stack = ExitStack()
         is_local = type(self._backend) is LokyBackend and joblib.effective_n_jobs(self._n_jobs) > 1
@@ -103,7 +88,6 @@ class Workers:
         self._signal: Any = RawValue("b") if self._after_fork else _Signal()
         self._is_shared = False
         self._bar: Any = None
-        self._sent: dict[int, tuple[object, object]] = {}
 
     def __enter__(self) -> Self:
         if self._label:
@@ -120,8 +104,18 @@ class Workers:
 
     def __exit__(self, *error: object) -> None:
         self._signal.value = True
+        if self._cluster:
+            self._cluster.close()
         self._stack.close()
-        self._sent.clear()
+
+    @property
+    def are_threads(self) -> bool:
+        return type(self._backend) is ThreadingBackend
+
+    def share(self, *large: object) -> None:
+        """Name the objects that hold the data, so that a cluster is sent them only once."""
+        if self._cluster:
+            self._cluster.share(large)
 
     def map(
         self, function: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item]
@@ -129,7 +123,7 @@ class Workers:
         """``function(shared, item)`` for each item, in order."""
         self._show(total=len(items))
         is_alone = len(items) == 1 and not self._is_shared
-        with nullcontext() if is_alone else self._one_blas_thread():
+        with nullcontext() if is_alone else one_blas_thread():
             outputs = (
                 [function(shared, items[0])] if is_alone else self._start(function, shared, items)
             )
@@ -143,21 +137,19 @@ class Workers:
         self, function: Callable[[Item], Result], items: Sequence[Item]
     ) -> list[Result]:
         """For functions that call `map`: one's tasks fill the cores that another leaves idle."""
-        if len(items) == 1 or type(self._backend) is not ThreadingBackend:
+        has_one_core = self.are_threads and joblib.effective_n_jobs(self._n_jobs) == 1
+        if len(items) == 1 or self._is_shared:
             return [function(item) for item in items]
-        _ = self._threads  # made now, or the callers would race to make it
-        callers = self._stack.enter_context(ThreadPoolExecutor(len(items)))
-        with self._one_blas_thread():
+        # One BLAS thread also with one core, so that the result is the same for any n_jobs.
+        with one_blas_thread():
+            if has_one_core or not (self.are_threads or self._cluster):
+                return [function(item) for item in items]
+            _ = self._threads  # made now, or the callers would race to make it
+            callers = self._stack.enter_context(ThreadPoolExecutor(len(items)))
             self._is_shared = True
             results = list(map(_awaited, [callers.submit(function, item) for item in items]))
             self._is_shared = False
         return results
-
-    def _one_blas_thread(self) -> Any:
-        """Tasks already fill the cores; BLAS threads would only spin against them."""
-        return (
-            nullcontext() if self._is_shared else _thread_pools().limit(limits=1, user_api="blas")
-        )
 
     def _start(
         self, function: Callable[..., Result], shared: Any, items: Sequence[Any]
@@ -172,30 +164,20 @@ class Workers:
                 self._forks = self._stack.enter_context(forks)
             return map(_awaited, [self._forks.call(function, item) for item in items])
         task: Callable[..., Result] = partial(_run, function, signal=self._signal)
-        if type(self._backend) is ThreadingBackend:
+        if self.are_threads:
             # joblib polls its threads every 10 ms, which is longer than many a task.
             return map(_awaited, [self._threads.submit(task, shared, item) for item in items])
-        if self._client and (problem := getattr(shared, "problem", None)):
-            # Solvers that are compared share their problem, which holds the data.
-            task, shared = partial(_with_problem, task, replace(shared, problem=None)), problem
-        sent = self._send_once(shared)
+        if self._cluster:
+            return self._cluster.map(function, shared, items)
         parallel = joblib.Parallel(
             self._n_jobs, prefer=self._prefer, return_as="generator", batch_size=1
         )
-        return parallel(joblib.delayed(task)(sent, item) for item in items)
+        return parallel(joblib.delayed(task)(shared, item) for item in items)
 
     @cached_property
     def _threads(self) -> ThreadPoolExecutor:
-        return self._stack.enter_context(ThreadPoolExecutor(joblib.effective_n_jobs(self._n_jobs)))
-
-    def _send_once(self, shared: object) -> object:
-        """On Dask, a handle to a copy on every worker; joblib would resend it with each round."""
-        if self._client is None:
-            return shared
-        if id(shared) not in self._sent:
-            [handle] = self._client.scatter([shared], broadcast=True, hash=False)
-            self._sent[id(shared)] = shared, handle
-        return self._sent[id(shared)][1]
+        count = joblib.effective_n_jobs(self._n_jobs) if self.are_threads else 1
+        return self._stack.enter_context(ThreadPoolExecutor(count))
 
     def _show(self, total: int = 0, done: int = 0) -> None:
         if self._bar:

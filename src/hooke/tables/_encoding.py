@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -86,10 +86,6 @@ class FrameEncoding(ColumnExpansion):
                     if rows.any()
                 ]
         return matrix, findings
-
-    def encode_frame(self, *arguments: Any) -> tuple[Any, list[Finding]]:
-        values, findings = self.read(*arguments)
-        return self.expand(values), findings
 
 
 def _read(source: "pl.Series", column: Column, written: Spelling) -> tuple[Floats, dict[str, Mask]]:

@@ -23,6 +23,7 @@ class ArrayEncoding:
 
     n_columns: int
     missing_columns: Indices
+    n_levels = 0
 
     @classmethod
     def fit(cls, values: Any) -> "ArrayEncoding":
@@ -107,7 +108,11 @@ class ColumnExpansion:
     @lazy
     def n_dense(self) -> int:
         """How many inputs come before the looked-up levels."""
-        return len(self.sources) - int(self._widths[self.lookups].sum())
+        return len(self.sources) - self.n_levels
+
+    @lazy
+    def n_levels(self) -> int:
+        return int(self._widths[self.lookups].sum())
 
     @lazy
     def is_number(self) -> Mask:
@@ -135,20 +140,23 @@ class ColumnExpansion:
 
     def expand(self, values: Floats) -> Any:
         """All inputs as one matrix, which is sparse if they are mostly indicators."""
-        n_levels = len(self.sources) - self.n_dense
-        if not n_levels:
+        if not self.n_levels:
             return self.dense(values)
         is_sparse = self.n_columns < _SPARSE_BELOW * len(self.sources)
         blocks = []
         for block in row_blocks(len(values), self.n_dense, 1 << 22):
-            levels = self.levels(values[block])
-            starts = np.append(0, np.cumsum((levels >= 0).sum(axis=1)))
-            parts = np.ones(starts[-1]), levels[levels >= 0], starts
-            indicators = sparse.csr_array(parts, (len(levels), n_levels))
+            indicators = level_indicators(self.levels(values[block]), self.n_levels)
             dense = sparse.csr_array(self.dense(values[block]))
             blocks.append(sparse.hstack([dense, indicators], format="csr"))
         matrix = sparse.vstack(blocks, format="csr")
         return matrix if is_sparse else matrix.toarray()
+
+
+def level_indicators(levels: Indices, n_levels: int, dtype: Any = float) -> Any:
+    """The sparse 0/1 matrix that `levels` stands for."""
+    starts = np.append(0, np.cumsum((levels >= 0).sum(axis=1)))
+    parts = np.ones(starts[-1], dtype), levels[levels >= 0], starts
+    return sparse.csr_array(parts, (len(levels), n_levels))
 
 
 def _write_inputs(column: Column, values: Floats, out: Floats) -> None:

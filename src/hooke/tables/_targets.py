@@ -7,6 +7,10 @@ import numpy as np
 from hooke._common import Floats, Indices, counted
 from hooke.tables._encoding import FrameEncoding
 
+_MOST_STRAYS = 5
+_STRAY_RATIO = 5
+"""A stray value is so many times as far from the median as any that is not."""
+
 
 def _label_keys(spellings: list[str]) -> list[str]:
     keys = [" ".join(text.split()) for text in spellings]
@@ -41,40 +45,39 @@ def class_numbers(labels: Any, classes: Any) -> Indices:
     return np.array([position.get(label, -1) for label in asked])[codes]
 
 
+def stray_targets(target: Floats) -> Indices:
+    """The rows of a few target values that stand far apart from all the others."""
+    distances, few = np.abs(target - np.median(target)), min(_MOST_STRAYS, len(target) // 10)
+    order = np.argpartition(-distances, few)[: few + 1]
+    order = order[np.argsort(-distances[order])]
+    farther, nearer = distances[order[:-1]], distances[order[1:]]
+    breaks = np.flatnonzero((farther > _STRAY_RATIO * nearer) & (nearer > 0))
+    return order[: breaks.max(initial=-1) + 1]
+
+
 def stray_target_note(target: Floats, row_names: Any, noun: str) -> str | None:
-    """Names a few target values that stand far apart from all the others."""
-    order = np.argsort(np.abs(target - np.median(target)))[::-1]
-    distances = np.abs(target[order] - np.median(target))
-    few = min(5, len(target) // 10)
-    breaks = np.flatnonzero(
-        (distances[:few] > 5 * distances[1 : few + 1]) & (distances[1 : few + 1] > 0)
-    )
-    if not len(breaks):
+    """Names the `stray_targets`."""
+    if not len(strays := stray_targets(target)):
         return None
-    strays = order[: breaks[-1] + 1]
     listed = ", ".join(f"{target[i]:g} in {noun} {row_names[i]}" for i in strays)
     return (
         f"The target has {counted(len(strays), 'value')} far from all others: {listed}. "
-        "One such typing error can spoil the whole model; check it."
+        "It may be a typing error, so the default blend leaves such a row out; check it."
     )
 
 
 def leak_notes(
     encoding: FrameEncoding, inputs: Floats, target: Floats, is_classification: bool
 ) -> list[str]:
-    """Names the columns that give the target away."""
+    """Names the columns that give the target away. `inputs` has one value for each column."""
     if len(target) < 20 or np.ptp(target) == 0:
         return []
     every = -(-len(target) // 5000)
-    inputs, target = inputs[::every][:, : encoding.n_dense], target[::every]
-    inputs = inputs.toarray() if hasattr(inputs, "toarray") else inputs
+    inputs, target = inputs[::every], target[::every]
     notes = []
     for j, column in enumerate(encoding.columns):
-        if column.is_lookup:
-            continue
-        own = inputs[:, encoding.sources[: encoding.n_dense] == j][:, : len(column.feature_names)]
-        known = ~np.isnan(own[:, 0])
-        values = (own.argmax(axis=1) if column.kind == "category" else own[:, 0])[known]
+        known = ~np.isnan(inputs[:, j])
+        values = inputs[known, j]
         if known.mean() < 0.5 or np.ptp(values) == 0 or np.ptp(target[known]) == 0:
             continue
         if is_classification or column.kind == "category":

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn, optim
 
 from hooke._common import check_number
-from hooke.network._springs import Spring
+from hooke._strengths import Spring
 from hooke.penalties import Penalty
 from hooke.torch._clipping import AfterBackward, Factor, stop_watching, watch
 from hooke.torch._selection import Selection, select

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypedDict, Unpack
 from torch import nn
 
 from hooke._common import check_choice, check_number
-from hooke.network._springs import INCREASING, depth_factors
+from hooke._strengths import INCREASING, depth_factors
 from hooke.torch._roles import TensorInfo, describe_tensors
 
 Patterns = str | Sequence[str]

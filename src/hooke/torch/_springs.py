@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.modules.conv import _ConvNd
 
 from hooke._common import check_choice
-from hooke.network._springs import Spring
+from hooke._strengths import Spring
 from hooke.penalties import (
     L1,
     L2,

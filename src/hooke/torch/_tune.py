@@ -16,9 +16,16 @@ from torch.utils.data import DataLoader
 
 from hooke._common import T, check_choice, check_count
 from hooke._storage import PathLike
-from hooke.network._plan import default_split_count
 from hooke.penalties import Penalty
-from hooke.search import SearchResult, Split, Workers, check_gamma, make_splits, search
+from hooke.search import (
+    SearchResult,
+    Split,
+    Workers,
+    check_gamma,
+    default_split_count,
+    make_splits,
+    search,
+)
 from hooke.torch import _graphs
 from hooke.torch._data import Collate, Data, Source
 from hooke.torch._engines import LOOP, STACK, Engine, EngineFailed, train

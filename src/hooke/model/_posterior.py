@@ -5,8 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from hooke._common import Floats, Mask
-from hooke.linear._design import Design
-from hooke.linear._spectrum import Spectrum
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,16 +18,6 @@ class Evidence:
     freedom: float
     """Rows less the parameters that have no penalty, times the outputs."""
     n_outputs: int
-
-    @classmethod
-    def of(cls, design: Design, spectrum: Spectrum) -> "Evidence":
-        penalised, n_outputs = spectrum.is_penalised, spectrum.projections.shape[1]
-        # A weight is a count of rows, unless the weights are too small to be counts.
-        n_rows = max(design.total, design.shape[0])
-        freedom = max(n_rows - design.fit_intercept - int((~penalised).sum()), 1) * n_outputs
-        explained = (spectrum.projections[penalised] ** 2).sum(axis=1)
-        unexplained = spectrum.unexplained(design)
-        return cls(spectrum.curvatures[penalised], explained, unexplained, freedom, n_outputs)
 
     def noise_variance(self, gammas: Floats) -> Floats:
         """The most likely σ² at each strength: the least E per degree of freedom."""
@@ -61,23 +49,15 @@ class Posterior:
     """``h + γ`` of each direction, or h where it has no penalty."""
     is_penalised: Mask
     coupling: Floats | None
-
-    @classmethod
-    def of(cls, spectrum: Spectrum, gamma: float, noise: float, bias_share: float) -> "Posterior":
-        directions = spectrum.combine(np.eye(len(spectrum.curvatures)))
-        stiffness = spectrum.curvatures + gamma * spectrum.is_penalised
-        return cls(
-            noise,
-            bias_share,
-            gamma,
-            directions,
-            stiffness,
-            spectrum.is_penalised,
-            spectrum.coupling,
-        )
+    root: Floats | None
+    """Of a full prior covariance."""
+    center: Floats
+    scale: Floats
+    """The solver saw ``(inputs @ root − center) / scale``."""
 
     def predictive_std(self, inputs: Floats) -> Floats:
-        """Of a new target at these standardised inputs: the noise and the weights' uncertainty."""
+        """Of a new target at these inputs: the noise and the weights' uncertainty."""
+        inputs = ((inputs if self.root is None else inputs @ self.root) - self.center) / self.scale
         along = (inputs @ self.directions) ** 2
         share = 1 + self.bias_share + along @ (1 / self.stiffness)
         if self.gamma > 0 and len(self.stiffness) < inputs.shape[1]:

@@ -1,0 +1,240 @@
+"""Likelihoods for counts, costs, outliers and quantiles, and the names that ``loss=`` takes."""
+
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, Literal, Self, TypeAlias
+
+import numpy as np
+
+from hooke._common import Array, Floats, Mask, check_choice, check_number
+from hooke._likelihoods import Likelihood, SquaredError, TargetScaling
+from hooke._statistics import TINY, quantiles
+
+LossName: TypeAlias = Literal["squared_error", "huber", "poisson", "gamma", "tweedie", "quantile"]
+
+_LARGEST_LOG = {4: 40.0, 8: 300.0}
+"""By the bytes of a float: outputs are cut off here, so that `exp` and its square stay finite."""
+_LEAST_MEAN = 1e-12
+"""What a target of nothing but zeros is taken to average."""
+_HUBER_SIGMAS = 1.345
+"""The threshold that keeps 95% of least squares' efficiency under Gaussian noise (Huber, 1964)."""
+_MEDIAN_IN_SIGMAS = 0.6745
+_TAIL = 0.02
+"""The share of targets on each side that must not set a robust loss's scale."""
+
+
+def _exp(logs: Array) -> Array:
+    return logs.__array_namespace__().exp(logs.clip(max=_LARGEST_LOG[logs.dtype.itemsize]))
+
+
+@dataclass(frozen=True)
+class Tweedie(Likelihood):
+    """The Tweedie deviance with a log link, for a target whose variance grows as ``mean**power``.
+
+    Parameters
+    ----------
+    power : float
+        1 is Poisson, for counts. 2 is Gamma, for positive amounts. Those between suit costs that
+        are often exactly zero.
+
+    Examples
+    --------
+    >>> from hooke import LinearRegressor
+    >>> model = LinearRegressor(gamma=0.0, loss=Tweedie(1.5)).fit([[0], [0], [1]], [0, 4, 6])
+    >>> np.exp(model.coef_).round(3)  # the ratio of the two means
+    array([3.])
+    """
+
+    power: float = 1.5
+    has_log_link = True
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return {1.0: "poisson", 2.0: "gamma"}.get(self.power, "tweedie")
+
+    @property
+    def requirement(self) -> str:  # type: ignore[override]
+        return "zero or more" if self.power < 2 else "above zero"
+
+    def accepts(self, targets: Floats) -> Mask:
+        return targets >= 0 if self.power < 2 else targets > 0
+
+    def deviance(self, outputs: Array, targets: Array) -> Array:
+        p, log_ratio = self.power, outputs - np.log(np.maximum(targets, TINY))
+        if p == 1:
+            halves = _exp(outputs) - targets * (1 + log_ratio)
+        elif p == 2:
+            halves = log_ratio + _exp(-log_ratio) - 1
+        else:
+            halves = _exp((2 - p) * outputs) / (2 - p) - targets * _exp((1 - p) * outputs) / (1 - p)
+            halves = halves + targets ** (2 - p) / ((1 - p) * (2 - p))
+        return 2 * halves.sum(axis=-1)
+
+    def slope(self, outputs: Array, targets: Array) -> Array:
+        return _exp((2 - self.power) * outputs) - targets * _exp((1 - self.power) * outputs)
+
+    def curvature(self, outputs: Floats, targets: Floats) -> tuple[Floats, None]:
+        p, expected = self.power, _exp((2 - self.power) * outputs)
+        if p > 2:  # the true curvature can be negative there
+            return expected, None
+        return (2 - p) * expected + (p - 1) * targets * _exp((1 - p) * outputs), None
+
+    def best_constant(self, targets: Floats, weights: Floats) -> Floats:
+        means = SquaredError().best_constant(targets, weights)
+        return np.log(np.where(means > 0, means, _LEAST_MEAN))
+
+    def predictions(self, outputs: Floats) -> Floats:
+        return _exp(outputs)
+
+    def link(self, predictions: Floats) -> Floats:
+        return np.log(np.maximum(predictions, TINY))
+
+    def scaling(self, targets: Floats, weights: Floats) -> TargetScaling:
+        return TargetScaling(float(self.best_constant(targets, weights).max()), 1.0)
+
+    def scaled_targets(self, targets: Floats, scaling: TargetScaling) -> Floats:
+        return targets / np.exp(scaling.center)
+
+    def deviance_unit(self, scaling: TargetScaling) -> float:
+        return float(np.exp((2 - self.power) * np.max(scaling.center)))
+
+    def scaled_parameters(self, scaling: TargetScaling) -> dict[str, float]:
+        return {"power": self.power}
+
+    def stretched(self, scaling: TargetScaling, factors: Floats) -> TargetScaling:
+        return TargetScaling(scaling.center + np.log(factors), scaling.scale)
+
+
+class _Robust(Likelihood):
+    def scaling(self, targets: Floats, weights: Floats) -> TargetScaling:
+        low, high = quantiles(targets, [_TAIL, 1 - _TAIL], weights)
+        return super().scaling(targets.clip(low, high) if (low < high).all() else targets, weights)
+
+
+@dataclass(frozen=True)
+class Huber(_Robust):
+    """``d = r²`` for a residual r up to `delta`, and ``2·delta·|r| − delta²`` beyond.
+
+    Parameters
+    ----------
+    delta : float, optional
+        In the target's units. By default 1.345 robust standard deviations of a first linear
+        fit's residuals; the fitted model's ``loss_`` holds it.
+
+    Examples
+    --------
+    >>> from hooke import LinearRegressor
+    >>> X, y = [[0], [1], [2], [3], [4]], [0, 1, 200, 3, 4]
+    >>> LinearRegressor(gamma=0.0, loss=Huber(0.1)).fit(X, y).predict([[2]]).round(1)
+    array([2.])
+    """
+
+    delta: Any = None
+    name = "huber"
+    measure = "huber_loss"
+
+    @property
+    def is_complete(self) -> bool:
+        return self.delta is not None
+
+    def completed(self, residuals: Floats, weights: Floats) -> Self:
+        sizes = np.abs(residuals - quantiles(residuals, 0.5, weights))
+        sigma = float(quantiles(sizes, 0.5, weights).mean()) / _MEDIAN_IN_SIGMAS
+        return replace(self, delta=_HUBER_SIGMAS * (sigma or float(sizes.mean()) or 1.0))
+
+    def deviance(self, outputs: Array, targets: Array) -> Array:
+        pull = self.slope(outputs, targets)
+        return (pull * (2 * (outputs - targets) - pull)).sum(axis=-1)
+
+    def slope(self, outputs: Array, targets: Array) -> Array:
+        return (outputs - targets).clip(-self.delta, self.delta)
+
+    def curvature(self, outputs: Floats, targets: Floats) -> tuple[Floats, None]:
+        return (np.abs(outputs - targets) <= self.delta).astype(float), None
+
+    def best_constant(self, targets: Floats, weights: Floats) -> Floats:
+        from scipy.optimize import brentq
+
+        def best(column: Floats) -> float:
+            low, high = column.min() - self.delta, column.max() + self.delta
+            return brentq(
+                lambda c: weights @ self.slope(c, column), low, high, xtol=TINY, disp=False
+            )
+
+        return np.array([best(column) for column in targets.T.astype(float)])
+
+    def to_measure(self, mean_deviance: Any) -> Any:
+        return mean_deviance / 2
+
+    def scaled_parameters(self, scaling: TargetScaling) -> dict[str, float]:
+        return {"delta": self.delta / float(np.mean(scaling.scale))}
+
+
+@dataclass(frozen=True)
+class Quantile(_Robust):
+    """Twice the pinball loss, so that at the median ``d`` is the absolute error.
+
+    Parameters
+    ----------
+    level : float
+        The share of targets that should fall below the prediction, between 0 and 1.
+
+    Examples
+    --------
+    >>> Quantile(0.9).deviance(np.array([[0.0], [2.0]]), np.array([[1.0], [1.0]])).round(1)
+    array([1.8, 0.2])
+    """
+
+    level: float = 0.5
+    name = "quantile"
+    measure = "pinball_loss"
+
+    def deviance(self, outputs: Array, targets: Array) -> Array:
+        return 2 * (self.slope(outputs, targets) * (outputs - targets)).sum(axis=-1)
+
+    def slope(self, outputs: Array, targets: Array) -> Array:
+        return (outputs > targets).astype(outputs.dtype) - self.level
+
+    def curvature(self, outputs: Floats, targets: Floats) -> tuple[Floats, None]:
+        """There is none row by row; this is its mean under Laplace noise of the residuals' size."""
+        size = np.abs(outputs - targets).mean(axis=0) + TINY
+        return np.ones_like(outputs) / (2 * size), None
+
+    def best_constant(self, targets: Floats, weights: Floats) -> Floats:
+        return quantiles(targets, self.level, weights)
+
+    def to_measure(self, mean_deviance: Any) -> Any:
+        return mean_deviance / 2
+
+    def deviance_unit(self, scaling: TargetScaling) -> float:
+        return float(scaling.scale)
+
+    def scaled_parameters(self, scaling: TargetScaling) -> dict[str, float]:
+        return {"level": self.level}
+
+
+NAMED: dict[str, Likelihood] = {
+    "squared_error": SquaredError(),
+    "huber": Huber(),
+    "poisson": Tweedie(1.0),
+    "gamma": Tweedie(2.0),
+    "tweedie": Tweedie(),
+    "quantile": Quantile(),
+}
+
+
+def as_likelihood(loss: str | Likelihood) -> Likelihood:
+    """The checked likelihood that a name or an object stands for."""
+    if not isinstance(loss, Likelihood):
+        check_choice("loss, unless it is a Tweedie, Quantile or Huber object,", loss, NAMED)
+        return NAMED[loss]
+    match loss:
+        case Tweedie(power) if not (isinstance(power, Real) and 1 <= power < np.inf):
+            raise ValueError(
+                f"Tweedie's power must be 1 or more; got {power!r}. For 0, use 'squared_error'."
+            )
+        case Quantile(level) if not (isinstance(level, Real) and 0 < level < 1):
+            raise ValueError(f"Quantile's level must lie between 0 and 1; got {level!r}.")
+        case Huber(delta) if delta is not None:
+            check_number("Huber's delta", delta, positive=True)
+    return loss

@@ -1,0 +1,39 @@
+"""The types of the estimators' arguments."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import sparray, spmatrix
+
+from hooke.tables._column import Spelling
+
+
+class Frame(Protocol):
+    """A pandas or Polars frame, or any other that Narwhals reads."""
+
+    @property
+    def columns(self) -> Any: ...
+
+
+class CrossValidator(Protocol):
+    """A scikit-learn splitter."""
+
+    def split(self, X: Any, y: Any, groups: Any) -> Iterable[tuple[Any, Any]]: ...
+
+
+Table: TypeAlias = (
+    ArrayLike | Frame | sparray | spmatrix | Mapping[str, object] | Sequence[Mapping[str, object]]
+)
+Values: TypeAlias = ArrayLike
+Strength: TypeAlias = Literal["auto"] | float | Sequence[float] | np.ndarray[Any, Any]
+Splitter: TypeAlias = int | CrossValidator | Iterable[tuple[ArrayLike, ArrayLike]] | None
+Rule: TypeAlias = Literal["min", "1se"]
+Factors: TypeAlias = ArrayLike | Mapping[str, float] | None
+ColumnTypes: TypeAlias = (
+    Mapping[str, Literal["number", "category", "date", "ignored"] | Spelling] | None
+)
+Seed: TypeAlias = int | np.random.RandomState | None
+PenaltyName: TypeAlias = Literal["auto", "l2", "l1", "elasticnet", "inputs"]
+MemberName: TypeAlias = Literal["constant", "linear", "additive", "smooth", "sparse", "inputs"]

@@ -1,0 +1,177 @@
+"""The default: a few priors validated on the same folds, and averaged by held-out predictions."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hooke._common import Floats
+from hooke.estimators import _blend_rows as rows
+from hooke.estimators._blend_members import Priors
+from hooke.estimators._exact_members import AdditiveSolver, constant_member
+from hooke.estimators._linear_fit import as_member
+from hooke.estimators._network_fit import NetworkOptions, describe, target_bounds
+from hooke.estimators._task import Outcome, Task
+from hooke.linear._solver import Coefficients, LinearSolver
+from hooke.model._fitted import Bounds
+from hooke.model._member import Member
+from hooke.model._record import BlendEntry
+from hooke.network._solver import NetworkSolver
+from hooke.search import HeldOut, Trial, Validation, Workers, blend_shares, compare
+
+FINAL_NETWORKS = 8
+"""In all, if networks have the whole share."""
+
+
+class _Option(NamedTuple):
+    """A member at one strength. The constant has no solver."""
+
+    name: str
+    solver: Any
+    gamma: float | None
+    predictions: Any = None
+    """For the held-out rows."""
+
+
+def fit_blend(
+    task: Task, options: NetworkOptions, names: Collection[str], workers: Workers
+) -> Outcome:
+    task, sizes = rows.balanced(rows.without_strays(task))
+    validation = task.validation(options.cv)
+    if options.cv is None:
+        validation.splits = validation.splits[: rows.split_count(validation)]
+    priors, bounds = Priors(task, options, validation, workers), target_bounds(task.data)
+    trials = compare(priors.first_round(names), {}, options.rule, workers)
+    held_out = validation.held_out(len(validation.splits))
+    if later := priors.second_round(names, trials, held_out):
+        trials += compare(later, {}, options.rule, workers)
+    linear = next(trial for trial in trials if trial.name == "linear")
+    trials = [trial for trial in trials if trial is not linear or "linear" in names]
+
+    constant = _Option("constant", None, None, validation.constant_predictions(held_out))
+    offered = [constant] * ("constant" in names)
+    offered += [option for trial in reversed(trials) for option in _options(trial, bounds)]
+    errors = [validation.error(option.predictions, held_out) for option in offered]
+    shares = _shares(offered, validation, held_out)
+    predictions: Any = sum(shares[k] * offered[k].predictions for k in np.flatnonzero(shares))
+
+    # The attributes describe the heaviest network, or the best one if no network has a share.
+    networks = [k for k, option in enumerate(offered) if isinstance(option.solver, NetworkSolver)]
+    lead = max(networks, key=lambda k: (shares[k], -errors[k]))
+    order = [lead, *(k for k in np.argsort(-shares, kind="stable") if shares[k] and k != lead)]
+    members = _refit(priors, [offered[k] for k in order], shares[order], workers)
+    baseline = validation.error(constant.predictions, held_out)
+    named = {t.name: t.with_baselines(baseline, None if t is linear else linear) for t in trials}
+    name, solver, gamma, _ = offered[lead]
+    record = replace(
+        describe(solver, members[0], float(gamma or 0), named[name]),
+        blend=_entries(offered, shares, errors),
+        searches={name: trial.result for name, trial in named.items()},
+        validation_error=validation.error(predictions, held_out),
+        baselines={"constant": baseline, "linear": linear.result.error},
+    )
+    shared = [(float(shares[k]), offered[k]) for k in np.flatnonzero(shares)]
+    first_fold = [
+        replace(_fold_member(priors, named, option), share=share) for share, option in shared
+    ]
+    by_member = [(share, option.predictions) for share, option in shared]
+    outcome = Outcome(members, record, held_out, predictions, bounds, first_fold, by_member)
+    return rows.unbalanced(outcome, sizes)
+
+
+def _fold_member(priors: Priors, trials: Mapping[str, Trial[Any]], option: _Option) -> Member:
+    encoding = priors.task.encoding
+    if option.gamma is None:
+        return constant_member(priors.folds.validation, encoding)
+    model = trials[option.name].table[option.gamma][0].model
+    if isinstance(model, Coefficients):
+        return as_member(model, option.solver.problem.likelihood, encoding.n_dense)
+    return model if isinstance(model, Member) else model.member
+
+
+def refit_blend(
+    task: Task, options: NetworkOptions, chosen: Sequence[Member], workers: Workers
+) -> Outcome:
+    """The same members at the same strengths and shares, on other rows."""
+    task, sizes = rows.balanced(rows.without_strays(task))
+    priors = Priors(task, options, task.without_validation(), workers)
+    # A classifier's likelihood is the task's, whose rows may hold more classes.
+    solvers = {
+        m.name: priors.solver(m.name, None if task.classes is not None else m.likelihood)
+        for m in chosen
+    }
+    again = [_Option(member.name, solvers[member.name], member.gamma) for member in chosen]
+    members = _refit(priors, again, np.array([member.share for member in chosen]), workers)
+    record = describe(again[0].solver, members[0], float(again[0].gamma or 0))
+    return rows.unbalanced(Outcome(members, record, bounds=target_bounds(task.data)), sizes)
+
+
+def _options(trial: Trial[Any], bounds: Bounds | None) -> list[_Option]:
+    """A network offers each strength that reached every split, for their average is steadier."""
+    result = trial.result
+    gammas = [result.gamma]
+    if isinstance(trial.solver, NetworkSolver):
+        is_whole = (result.n_splits == trial.solver.n_splits) & np.isfinite(result.validation_error)
+        is_whole[: result.index if result.rule == "1se" else 0] = False
+        whole = result.gammas[is_whole].tolist()
+        gammas += [g for g in whole if g != result.gamma and not trial.table[g][0].is_constant]
+    found = [trial.predictions(gamma) for gamma in gammas]
+    found = found if bounds is None else [predictions.clip(*bounds) for predictions in found]
+    return [_Option(trial.name, trial.solver, *pair) for pair in zip(gammas, found, strict=True)]
+
+
+def _shares(offered: Sequence[_Option], validation: Validation, held_out: HeldOut) -> Floats:
+    likelihood, weights = validation.likelihood, held_out.weights / held_out.weights.sum()
+    parts = [likelihood.essentials(option.predictions, held_out.targets)[0] for option in offered]
+
+    def errors(averages: Floats) -> Floats:
+        # Not BLAS, so that a near tie falls the same way on any number of threads.
+        return np.einsum("ci,i->c", likelihood.errors(averages, held_out.targets), weights)
+
+    return blend_shares(np.array(parts), errors)
+
+
+def _refit(
+    priors: Priors, chosen: Sequence[_Option], shares: Floats, workers: Workers
+) -> list[Member]:
+    """On all rows. A heavier member gets more networks, and no two networks share a seed."""
+    task = priors.task
+    counts = [priors.options.ensemble or max(round(FINAL_NETWORKS * share), 1) for share in shares]
+    firsts = np.cumsum([0, *counts]).tolist()
+
+    def refit(k: int) -> Member:
+        name, solver, gamma, _ = chosen[k]
+        if gamma is None:
+            member = constant_member(priors.folds.validation, task.encoding)
+        elif isinstance(solver, NetworkSolver):
+            member, _ = solver.refit(gamma, workers, range(firsts[k], firsts[k + 1]))
+        elif isinstance(solver, AdditiveSolver):
+            [member] = workers.map(AdditiveSolver.refit, solver, [gamma])
+        else:
+            [coefficients] = workers.map(_refit_linear, solver, [gamma])
+            member = as_member(coefficients, solver.problem.likelihood, task.encoding.n_dense)
+        return replace(member, name=name, share=float(shares[k]), gamma=gamma)
+
+    members = workers.side_by_side(refit, range(len(chosen)))
+    # Workers on a cluster return copies, and members that share features must share the object.
+    shared = members[0].features
+    return [m if m.features.scale is None else replace(m, features=shared) for m in members]
+
+
+def _refit_linear(solver: LinearSolver, gamma: float) -> Coefficients:
+    fits = solver.fit(np.array([gamma]))
+    return Coefficients.of(solver.whole, fits.weights[0], fits.biases[0])
+
+
+def _entries(
+    offered: Sequence[_Option], shares: Floats, errors: Sequence[float]
+) -> list[BlendEntry]:
+    """Heaviest first. A member with no share is listed once, at its chosen strength."""
+    entries: list[BlendEntry] = []
+    for k in np.argsort(-shares, kind="stable"):
+        name, solver, gamma, _ = offered[k]
+        if shares[k] or all(entry.name != name for entry in entries):
+            penalty = solver and solver.penalty.name
+            entries.append(BlendEntry(name, penalty, gamma, float(shares[k]), errors[k]))
+    return entries
