@@ -29,6 +29,7 @@ MOVES = {
     "choosing": (0, lambda: 2),
     "stopping": (0, lambda: theory.early_stopping_gamma(0.01, 300)),
     "layers": (0, lambda: experiments.layered_network(1, 1.0).train_error),
+    "priors": (0, lambda: experiments.compare_priors(3).errors["sparse"]),
 }
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import Lasso, Ridge
 
 from hooke import experiments, theory
-from hooke.experiments import GAMMAS
+from hooke.experiments import GAMMAS, GRID
 
 
 def test_training_error_only_rises_and_validation_error_is_a_valley():
@@ -51,3 +51,25 @@ def test_decay_agrees_with_taking_the_steps(convention, balance):
 @pytest.mark.parametrize("shape", ["l2", "prior", "l1"])
 def test_a_penalty_equals_a_budget(shape):
     assert experiments.two_weights(shape, 1.5).multiplier == pytest.approx(1.5)
+
+
+@pytest.mark.parametrize(
+    ("step", "wave", "suited"), [(2, 0, "sparse"), (0, 1, "smooth"), (0, 0, "linear")]
+)
+def test_validation_favours_the_prior_that_suits_the_data(step, wave, suited):
+    runs = [experiments.compare_priors(step, wave, seed=seed).shares for seed in range(5)]
+    assert [sum(shares.values()) for shares in runs] == pytest.approx([1] * 5)
+    assert np.mean([shares[suited] for shares in runs]) > 0.5
+
+
+def test_the_sparse_prior_is_a_lasso_on_the_curves_rises():
+    def ramps(x):
+        return (20 * (x[:, None] + 1) - np.arange(40)).clip(0, 1)
+
+    found = experiments.compare_priors()
+    x, t = found.points
+    curves = [
+        Lasso(gamma / 2 / len(x), tol=1e-9, max_iter=10**5).fit(ramps(x), t).predict(ramps(GRID))
+        for gamma in np.logspace(-1, 2, 7)
+    ]
+    assert np.abs(curves - found.curves["sparse"]).max(axis=1).min() < 1e-3

@@ -9,6 +9,7 @@ from hooke.experiments._polynomials import (
     penalised_bias,
     stop_early,
 )
+from hooke.experiments._priors import compare_priors
 from hooke.experiments._sine import GAMMAS, GRID, sample, truth
 from hooke.experiments._sparsity import sparse_fit, sparse_paths, twin_costs, two_weights
 from hooke.experiments._weights import decay, two_springs
@@ -18,6 +19,7 @@ __all__ = [
     "GRID",
     "bias_and_variance",
     "choose_gamma",
+    "compare_priors",
     "decay",
     "error_curves",
     "fit_polynomial",

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hooke._common import Floats, HookeWarning
+from hooke.estimators._arguments import PenaltyName
 from hooke.estimators._linear import LinearRegressor
 from hooke.search import SearchResult
 
@@ -86,7 +87,11 @@ def powers(x: Floats, degree: int = DEGREE) -> Floats:
 
 
 def exact_fit(
-    inputs: Floats, targets: Floats, gamma: float | Floats, penalty: str = "l2", **options: Any
+    inputs: Floats,
+    targets: Floats,
+    gamma: float | Floats,
+    penalty: PenaltyName = "l2",
+    **options: Any,
 ) -> LinearRegressor:
     """A linear model of the inputs as they are, not standardised."""
     with warnings.catch_warnings():
@@ -96,7 +101,11 @@ def exact_fit(
 
 
 def search_on(
-    inputs: Floats, targets: Floats, n_train: int, gammas: Floats = GAMMAS, penalty: str = "l2"
+    inputs: Floats,
+    targets: Floats,
+    n_train: int,
+    gammas: Floats = GAMMAS,
+    penalty: PenaltyName = "l2",
 ) -> SearchResult:
     """Train on the first `n_train` rows at each strength, and validate on the rest."""
     split = np.split(np.arange(len(targets)), [n_train])

@@ -6,8 +6,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from hooke._common import Floats, check_choice
+from hooke.estimators._arguments import PenaltyName
 from hooke.estimators._linear import LinearRegressor
 from hooke.penalties import L1, L2, GaussianPrior
+
+Shape = Literal["l2", "prior", "l1"]
 
 _ANGLES = np.linspace(0, 2 * np.pi, 121)
 _CIRCLE = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
@@ -34,22 +37,21 @@ def _root(correlation: float) -> Floats:
     return np.linalg.cholesky([[1, correlation], [correlation, 1]])
 
 
-def _two_weight_fit(shape: str, correlation: float, **strength: Any) -> LinearRegressor:
+def _two_weight_fit(shape: Shape, correlation: float, **strength: Any) -> LinearRegressor:
     inputs = _root(correlation).T
+    penalty: PenaltyName | GaussianPrior
     penalty = GaussianPrior(0.0, _PRIOR_COVARIANCE) if shape == "prior" else shape
     model = LinearRegressor(penalty, standardize=False, fit_intercept=False, **strength)
     return model.fit(inputs, inputs @ _UNPENALISED)
 
 
 @lru_cache
-def _two_weight_path(shape: str, correlation: float) -> Floats:
+def _two_weight_path(shape: Shape, correlation: float) -> Floats:
     gammas = np.append(0, np.geomspace(0.02, 30, 20))
     return np.array([_two_weight_fit(shape, correlation, gamma=gamma).coef_ for gamma in gammas])
 
 
-def two_weights(
-    shape: Literal["l2", "prior", "l1"], gamma: float, correlation: float = 0.5
-) -> Geometry:
+def two_weights(shape: Shape, gamma: float, correlation: float = 0.5) -> Geometry:
     """Minimise a quadratic error in two weights under a penalty, and trace their shapes.
 
     Parameters

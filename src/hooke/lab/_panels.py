@@ -225,3 +225,21 @@ def layers(words: Words, gamma: float, ratio: float) -> View:
         fits(words, {"network": network.curve, "truth": _TRUTH}, points=_DATA),
         bars(words, sizes, ("layer", "layer_size"), ylim=(0, holding((0, 8), sizes)[1])),
     ], {"shift": dragged.shift, "train_error": network.train_error}
+
+
+@_panel(
+    jump=((0, 0.5, 1, 2, 3), 2),
+    wave=((0, 0.25, 0.5, 1), 0),
+    noise=_NOISE,
+    points=((15, 30, 60, 100), 60),
+    sample=_SAMPLE,
+)
+def priors(words: Words, jump: float, wave: float, noise: float, points: int, sample: int) -> View:
+    found = experiments.compare_priors(jump, wave, noise, points, sample - 1)
+    options = {"points": {"data": found.points}, "room_for": list(found.curves.values())}
+    draws = [
+        fits(words, {name: curve, "truth": found.truth}, (-2.5, 2.5), **options)
+        for name, curve in found.curves.items()
+    ]
+    percent = {name: round(100 * share) for name, share in found.shares.items()}
+    return draws, {"share": percent, "error": found.errors}
