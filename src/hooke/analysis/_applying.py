@@ -99,7 +99,7 @@ class Applier:
         for frame, _ in self.file:
             frame = self._named(frame)
             encoded, findings = self._encode(frame)
-            columns = self._prediction_columns(self.model.predict(encoded))
+            columns = self._prediction_columns(*self._predict(encoded))
             flags = np.full(frame.height, "", object)
             for finding in findings:
                 flags[finding.rows] += f"; {finding.problem} in {finding.column}"
@@ -115,7 +115,13 @@ class Applier:
             copied = {f"{name} (input)" if name in columns else name: frame[name] for name in kept}
             yield pl.DataFrame(copied | columns)
 
-    def _prediction_columns(self, predicted: Floats) -> dict[str, Any]:
+    def _predict(self, encoded: Floats) -> tuple[Floats, Floats | None]:
+        """Predictions, and their intervals if the model has any."""
+        if self.model.intervals:
+            return self.model.predict_with_interval(encoded, COVERAGE)
+        return self.model.predict(encoded), None
+
+    def _prediction_columns(self, predicted: Floats, ends: Floats | None) -> dict[str, Any]:
         if (classes := self.model.classes) is not None:
             labels = pl.Series(classes.tolist())[predicted.argmax(axis=1)]
             return {"prediction": labels} | {
@@ -124,8 +130,8 @@ class Applier:
         if predicted.shape[1] > 1:
             return {f"prediction_{k + 1}": values for k, values in enumerate(predicted.T)}
         columns = {"prediction": predicted[:, 0]}
-        if self.model.intervals:
-            low, high = self.model.intervals.around(predicted, COVERAGE)[:, 0].T
+        if ends is not None:
+            low, high = ends[:, 0].T
             columns |= {"lower_90": low, "upper_90": high}
         return columns
 
@@ -145,7 +151,7 @@ class Applier:
         notes: list[str] = []
         inputs = frame[[name for name in frame.columns if name != target]]
         data = labelled_rows(frame, inputs, lines, roles, how, self.file.row_noun, notes)
-        predicted = self.model.predict(self._encode(data.inputs)[0])
+        predicted, ends = self._predict(self._encode(data.inputs)[0])
         if classes is None and predicted.shape[1] > 1:
             raise ValueError("This model has several outputs; score it from Python.")
         predicted = predicted[:, 0] if classes is None else predicted
@@ -155,7 +161,7 @@ class Applier:
             notes.append(
                 f"{counted(unknown, 'row')} of a class never seen in training count as wrong."
             )
-        if self.model.intervals:
-            low, high = self.model.intervals.around(predicted[:, None], COVERAGE)[:, 0].T
+        if ends is not None:
+            low, high = ends[:, 0].T
             scores["coverage"] = tested.share((low <= data.y) & (data.y <= high))
         return scores, len(data), self.notes + notes

@@ -126,10 +126,9 @@ class _Analyst:
                 said.setdefault(name, []).append(
                     Predictions(held_out.y, predicted, held_out.weights, cluster, self.classes)
                 )
-            if intervals := model.model_.intervals:
-                low, high = intervals.around(said["model"][-1].predicted[:, None], scores.COVERAGE)[
-                    :, 0
-                ].T
+            if model.model_.intervals:
+                values, _ = model.encode(held_out.inputs)
+                low, high = model.model_.predict_interval(values, scores.COVERAGE)[:, 0].T
                 covered.append((low <= held_out.y) & (held_out.y <= high))
         if method == "nested":
             model = self._model(everything)

@@ -29,6 +29,11 @@ class Regressor(RegressorMixin, Estimator):
         """Predictions in the target's units, of shape (rows,) or (rows, outputs) as y had."""
         return self._shaped(self.predict_encoded(self._encode_and_warn(X)))
 
+    def predict_interval(self, X: Table, level: float = 0.9) -> Floats:
+        """Lower and upper ends, of shape (rows, 2), or (rows, outputs, 2) for many outputs."""
+        values = self._encode_and_warn(X)
+        return self._shaped(self._fitted.predict_interval(values, level, self.n_jobs))
+
     def _shaped(self, outputs: Floats) -> Floats:
         return outputs[:, 0] if self._fitted.is_flat else outputs
 

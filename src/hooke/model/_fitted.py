@@ -20,6 +20,11 @@ _MANY_ROWS = 20_000
 """From here on networks predict in float32. It is twice as fast, but a row's last digits may
 then depend on its position."""
 _BLOCK_CELLS = 1 << 20
+NO_INTERVALS = (
+    "This model has no prediction intervals: they are calibrated on held-out rows, and a model "
+    "with one given gamma or a budget holds none out. Fit it with gamma='auto', or give the "
+    "strength as a list, such as gamma=[1.0], which validates it."
+)
 
 
 class Bounds(NamedTuple):
@@ -97,6 +102,19 @@ class FittedModel:
         width = max(self.encoding.n_dense, 256) if isinstance(values, np.ndarray) else 256
         blocks = row_blocks(n_rows, width, _BLOCK_CELLS, least=64) or [slice(0)]
         return np.concatenate(map_in_threads(predict_block, blocks, n_jobs))
+
+    def predict_interval(self, values: Any, level: float, n_jobs: int | None = -1) -> Floats:
+        """Lower and upper ends, of shape (rows, outputs, 2)."""
+        return self.predict_with_interval(values, level, n_jobs)[1]
+
+    def predict_with_interval(
+        self, values: Any, level: float, n_jobs: int | None = -1
+    ) -> tuple[Floats, Floats]:
+        """What `predict` and `predict_interval` give, from one pass through the networks."""
+        if self.intervals is None:
+            raise ValueError(NO_INTERVALS)
+        predictions = self.predict(values, n_jobs)
+        return predictions, self.intervals.around(predictions, level)
 
     def outputs(self, values: Any, n_jobs: int | None = -1) -> Floats:
         """Predictions on the link's scale, such as logits."""
