@@ -3,6 +3,9 @@
 import hashlib
 import json
 import os
+import re
+import signal
+import threading
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -25,26 +28,56 @@ Tensors = dict[str, np.ndarray[Any, Any]]
 @contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is whole and on disk."""
-    target = Path(path).resolve()
-    if target.exists() and not target.is_file():  # a device or a pipe must not be renamed over
-        with open(target, "wb") as file:
+    if _is_stream(Path(path)):
+        with open(path, "ab") as file:
             yield file
         return
+    target = Path(path).resolve()
     draft = target.with_name(f".{uuid.uuid4().hex}.part")
     try:
-        with open(draft, "xb") as file:
+        with _removed_on_termination(draft), open(draft, "xb") as file:
             if target.exists():
                 draft.chmod(target.stat().st_mode)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(target)
+            file.close()
+            draft.replace(target)
     except OSError as error:
         if error.filename not in (None, str(draft)):
             raise
         raise OSError(error.errno, error.strerror or str(error), str(path)) from None
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _is_stream(path: Path) -> bool:
+    """A device or a pipe must not be renamed over, nor a file that stands behind /dev/stdout."""
+    is_descriptor = re.fullmatch(r"/dev/std(out|err)|/(dev|proc/\w+)/fd/\d+", os.path.abspath(path))
+    return bool(is_descriptor) or (path.exists() and not path.is_file())
+
+
+@contextmanager
+def _removed_on_termination(draft: Path) -> Iterator[None]:
+    """SIGTERM ends Python without running any `finally`, so it needs a handler for the moment."""
+    before = signal.getsignal(signal.SIGTERM)
+    is_ours = getattr(before, "removes_draft", False)
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or not (is_ours or before == signal.SIG_DFL):
+        yield
+        return
+
+    def terminate(number: int, frame: object) -> None:
+        draft.unlink(missing_ok=True)
+        signal.signal(number, before)
+        signal.raise_signal(number)
+
+    terminate.removes_draft = True  # type: ignore[attr-defined]
+    signal.signal(signal.SIGTERM, terminate)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def write(path: PathLike, description: object, tensors: Tensors) -> None:

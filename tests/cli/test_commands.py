@@ -104,6 +104,8 @@ def test_the_terminal_fits_one_screen(hooke_command):
 def test_coded_classes_are_guessed_and_can_be_overruled(fit, predict):
     frame = make_table(400)
     frame["y"] = pd.qcut(frame["z"], 7, labels=False) + 1
+    assert fit(frame, *LINEAR)["task"] == "regression"  # a grade from 1 to 7
+    frame["y"] = np.array([200, 201, 301, 302, 404, 410, 500])[frame["y"] - 1]
     assert fit(frame, *LINEAR, "--task", "regression")["task"] == "regression"
     counts = np.minimum(np.arange(len(frame)), 14)[::-1] % 14
     assert fit(frame.assign(y=counts), *LINEAR)["task"] == "regression"

@@ -1,7 +1,11 @@
 """Traps in columns, through frames in Python."""
 
+import multiprocessing
+import os
+
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 
@@ -82,16 +86,86 @@ def test_every_level_counts(houses):
     assert [column.is_lookup for column in encoding.columns] == [False, False, False, True]
 
 
-def test_case_and_spaces_do_not_make_new_levels_or_classes(houses):
+def test_case_and_spaces_do_not_make_new_levels(houses):
     frame, y = houses
-    labels = np.where(y > 2, "yes", "no").astype(object)
-    labels[::7] = [f" {label.upper()}" for label in labels[::7]]
-    model = LinearClassifier().fit(frame, labels)
-    assert model.classes_.tolist() == ["no", "yes"]
+    model = LinearClassifier().fit(frame, y > 2)
     assert_allclose(
         model.predict_proba(frame.assign(sex=frame["sex"].str.title() + " ")),
         model.predict_proba(frame),
     )
+
+
+@pytest.mark.parametrize("dtype", [object, "str", "category"])
+def test_class_labels_are_taken_as_they_are(houses, dtype):
+    frame, y = houses
+    labels = ["-", "M", "NA", "m"]
+    model = LinearClassifier().fit(frame, pd.qcut(y, 4, labels).astype(dtype))
+    assert model.classes_.tolist() == labels
+
+
+@pytest.mark.parametrize("dtype", [bool, object, "boolean", "Int64", "category", float, "str"])
+def test_labels_are_scored_in_any_dtype(houses, dtype):
+    frame, y = houses[0], houses[1] > 2
+    expected = LinearClassifier(gamma=1.0).fit(frame, y)
+    model = LinearClassifier(gamma=1.0).fit(frame, y.astype(dtype))
+    assert model.score(frame, y) == expected.score(frame, y.astype(dtype)) > 0.8
+
+
+def test_constant_and_empty_columns_are_noted(houses):
+    model = LinearRegressor().fit(houses[0].assign(same=1, none=None), houses[1])
+    assert ["'same'" in model.notes_[0], "'none'" in model.notes_[1]] == [True, True]
+
+
+def test_predict_takes_dicts(houses):
+    frame, y = houses
+    model = LinearRegressor().fit(frame, y)
+    expected, rows = model.predict(frame[:3]), frame[:3].to_dict("records")
+    assert_allclose(model.predict(rows), expected)
+    assert_allclose(model.predict(frame[:3].to_dict("list")), expected)
+    assert_allclose(
+        model.predict({name: str(cell) for name, cell in rows[0].items()}), expected[:1]
+    )
+    with pytest.raises(ValueError, match="no column 'sex'"):
+        model.predict({"area": 50, "age": 3})
+
+
+def test_a_series_of_factors_goes_by_its_index(houses):
+    factors = {"sex": 1.0, "area": 1e6, "age": 0.0}
+    models = [LinearRegressor(gamma=1.0, input_factors=f) for f in (factors, pd.Series(factors))]
+    assert_allclose(*(model.fit(*houses).coef_ for model in models))
+
+
+@pytest.mark.parametrize("convert", [pd.to_datetime, pd.to_timedelta])
+def test_nat_in_a_target_is_refused(houses, convert):
+    with pytest.raises(ValueError, match=r"missing \(NaT\) in row 3"):
+        LinearRegressor().fit(houses[0], convert(houses[1].mask(houses[1].index == 3), unit="D"))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_frames_are_read_in_a_forked_worker(houses):
+    frame, y = houses
+    times = (
+        pd.date_range("2020-01-01", periods=400, tz="Asia/Tokyo")
+        .to_series()
+        .sample(400, random_state=0)
+    )
+    frame = frame.assign(
+        at=times.array, cost=frame["age"].sample(400, random_state=1).map("${:.2f}".format).array
+    )
+    table = pl.concat([pl.from_pandas(frame[:9]), pl.from_pandas(frame[9:])], rechunk=False)
+    table.group_by("sex").len()  # starts Polars' threads
+    model = LinearRegressor(gamma=1.0).fit(table, y)
+
+    def work(results):
+        again = LinearRegressor(gamma=1.0).fit(table, y)
+        results.put([model.predict(frame), model.predict(table), again.predict(table)])
+
+    context = multiprocessing.get_context("fork")
+    worker = context.Process(target=work, args=[results := context.Queue()], daemon=True)
+    worker.start()
+    assert_allclose(results.get(timeout=30), [model.predict(frame)] * 3)
+    worker.join()
 
 
 @pytest.mark.parametrize(

@@ -1,22 +1,30 @@
 """A file's columns in their roles: inputs, target, weights, groups and time."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
-import polars as pl
 
-from hooke._common import Floats, Indices, counted
-from hooke.tables import _cells as cells
-from hooke.tables import _spelling as spelling
-from hooke.tables._column import Spelling
-from hooke.tables._encoding import Finding, find_column
+from hooke._common import Floats, Indices, Mask, counted
+from hooke.analysis._task_guess import guess_task
+from hooke.tables._cells import Dates, Numbers, Text, cell_text
+from hooke.tables._column import Spelling, as_spelling
+from hooke.tables._describing import merge_note
+from hooke.tables._evidence import Signals, input_signals
+from hooke.tables._frames import Frame
+from hooke.tables._kinds import READABLE, guess_column
+from hooke.tables._labels import MISSING, find_column, find_columns, fold
+from hooke.tables._levels import find_levels
+from hooke.tables._numbers import find_unit
+from hooke.tables._parsing import Finding, Parsed, parse, parse_table
 from hooke.tables._reading import TableFile
-from hooke.tables._targets import find_classes
+from hooke.tables._spelling import Survey
+from hooke.tables._targets import class_numbers
 
 TASKS = ("regression", "classification")
-_MOST_CODES = 30
 
 
 @dataclass(frozen=True)
@@ -30,13 +38,15 @@ class Roles:
     weight: str | None = None
     drop: Sequence[str] = ()
     types: Mapping[str, str] = field(default_factory=dict)
+    group_numbers: dict[str, int] = field(default_factory=dict)
+    """The groups met so far, so that a test file's get the same numbers."""
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """The rows that have a target."""
 
-    inputs: pl.DataFrame
+    inputs: Frame
     y: Any
     weights: Floats
     groups: Indices | None
@@ -60,7 +70,7 @@ class Table:
     """With the columns' exact names, and the task settled."""
     task_reason: str
     spellings: dict[str, Spelling]
-    """Of every column, with `kind` None where the training rows may still rule it out."""
+    """Of the inputs and the target, with `kind` None where the training rows may rule it out."""
     left_out: dict[str, str]
     """Columns that are not inputs, and why."""
     columns: list[str]
@@ -69,42 +79,37 @@ class Table:
     notes: list[str]
 
 
-def file_spelling(file: TableFile, frame: pl.DataFrame) -> Spelling:
-    """What the options, or else the file's other columns, say about an ambiguous cell."""
-    decimal = file.options.decimal or cells.table_decimal(frame)
-    return Spelling(None, decimal, file.options.date_order)
-
-
 def read_table(file: TableFile, asked: Roles) -> Table:
     frame, lines = file.read()
-    roles = _resolve(asked, frame.columns)
-    notes, default = file.notes, file_spelling(file, frame)
-    left_out = dict.fromkeys(roles.drop, "dropped")
-    left_out |= {
-        name: why
-        for name, why in ((roles.group, "the groups"), (roles.weight, "the row weights"))
-        if name
-    }
-    spellings, typed = {}, []
-    for name in frame.columns:
-        if name in left_out or name == roles.target:
-            continue
-        how = cells.find_spelling(frame[name], replace(default, kind=roles.types.get(name)))
-        _refuse_doubtful_dots(file, frame[name], how)
-        typed.append(_typed(frame[name], how, notes))
-        is_settled = name in roles.types or name == roles.time
-        spellings[name] = how if is_settled else replace(how, kind=None)
-    if not typed:
+    roles, notes = _resolve(asked, frame.columns), file.notes
+    target, left_out = roles.target, _left_out(roles, file.index_columns, notes)
+    given = {name: as_spelling(name, roles.types.get(name)) for name in frame.columns}
+    given = {name: how for name, how in given.items() if name not in left_out}
+    if len(given) < 2:
         raise ValueError("No column is left to predict the target from.")
+    if roles.time in given and not given[roles.time].kind:
+        given[roles.time] = Spelling(_time_kind(frame, roles.time))
+    if roles.task == "regression" or (roles.task and given[target].kind != "exact"):
+        given[target] = Spelling("number" if roles.task == "regression" else "category")
 
-    how = cells.find_spelling(frame[roles.target], replace(default, kind=_target_kind(roles)))
-    _refuse_doubtful_dots(file, frame[roles.target], how)
-    task, reason = (roles.task, "as asked") if roles.task else _guess_task(frame[roles.target], how)
-    roles = replace(roles, task=task)
-    spellings[roles.target] = how
-    data = labelled_rows(frame, pl.DataFrame(typed), lines, roles, how, file.row_noun, notes)
+    parsed = parse_table(frame, given)
+    answers = parsed.pop(target)
+    for own in parsed.values():
+        notes += own.notes + ([own.unreadable.message()] if own.unreadable else [])
+    inputs = Frame.of({name: own.cells for name, own in parsed.items()})
+    signals = cache(partial(input_signals, [own.cells for own in parsed.values()]))
+    task, reason = (roles.task, "as asked") if roles.task else _guess_task(answers, signals)
+    roles, column = replace(roles, task=task), answers.column
+    notes += answers.notes if task == "regression" or column.missing else []
+    how = given[target] = Spelling(column.kind, column.decimal, None, column.missing)  # type: ignore[arg-type]
+    if task == "regression":
+        y, is_missing = read_quantities(frame, target, how, notes)
+    else:
+        labels = answers.cells if isinstance(answers.cells, Text) else frame[target].text()
+        y, is_missing = _find_labels(target, labels, column.missing, signals, notes)
+    data = labelled_rows(frame, inputs, lines, roles, (y, is_missing), file.row_noun, notes)
     return Table(
-        data, roles, reason, spellings, left_out, frame.columns, frame.height, file.row_noun, notes
+        data, roles, reason, given, left_out, frame.columns, frame.height, file.row_noun, notes
     )
 
 
@@ -113,98 +118,125 @@ def _resolve(asked: Roles, names: list[str]) -> Roles:
     group, time, weight = (
         n and find_column(n, names) for n in (asked.group, asked.time, asked.weight)
     )
-    # "--drop a,b" names two columns, unless one has that very name.
-    parts = [part for text in asked.drop for part in ([text] if text in names else text.split(","))]
-    drop = [find_column(name, names) for name in parts]
-    if target in (group, time, weight, *drop):
-        raise ValueError(f"Column {target!r} is the target, so it cannot have another role.")
     types = {find_column(name, names): kind for name, kind in asked.types.items()}
+    drop = find_columns(asked.drop, names)
+    if target in (group, time, weight, *drop) or types.get(target) == "ignored":
+        raise ValueError(f"Column {target!r} is the target, so it cannot have another role.")
     return Roles(target, asked.task, group, time, weight, drop, types)
 
 
-def _target_kind(roles: Roles) -> str | None:
-    return "number" if roles.task == "regression" else roles.types.get(roles.target)
+def _left_out(roles: Roles, index_columns: list[str], notes: list[str]) -> dict[str, str]:
+    left_out = {name: "as asked" for name, kind in roles.types.items() if kind == "ignored"}
+    left_out |= dict.fromkeys(roles.drop, "dropped")
+    # In a panel the same groups come again, so their names are worth knowing.
+    if roles.group and not roles.time and roles.group not in roles.types:
+        left_out[roles.group] = "the groups"
+    if roles.weight and roles.weight not in roles.types:
+        left_out[roles.weight] = "the row weights"
+    for name in index_columns:
+        if name not in (roles.target, roles.time, roles.group, *roles.types, *left_out):
+            left_out[name] = "the index that pandas stored"
+            notes.append(
+                f"Column {name!r} is ignored: it is the index that pandas stored. To use it, give "
+                "its type with --type."
+            )
+    return left_out
 
 
-def _refuse_doubtful_dots(file: TableFile, column: pl.Series, how: Spelling) -> None:
-    """Semicolons come from places that write 1.234 for a thousand."""
-    is_open = file.separator == ";" and how.kind == "number" and how.decimal is None
-    if is_open and (example := spelling.either_mark_example(column)):
-        raise ValueError(cells.ambiguous_number(column.name, example))
+def _time_kind(frame: Frame, name: str) -> Any:
+    kind = guess_column(name, frame[name], None)[0].kind
+    if kind == "category" and find_unit(frame[name].text(), is_forced=True)[1] < READABLE:
+        raise ValueError(f"Column {name!r} holds neither dates nor numbers, so it gives no order.")
+    return "number" if kind == "category" else kind
 
 
-def _typed(column: pl.Series, how: Spelling, notes: list[str]) -> pl.Series:
-    """Numbers and dates are parsed once here, and not again by every fit."""
-    if column.dtype != pl.String or how.kind not in ("number", "date"):
-        is_text = column.dtype == pl.String and how.kind == "category"
-        if is_text and (note := cells.mixed_note(column)):
-            notes.append(note)
-        return column
-    values, unreadable = cells.read_values(column, how)
-    if unreadable.any():
-        problem = f"text that is no {how.kind} (read as a gap)"
-        notes.append(
-            Finding(column.name, problem, unreadable, column[int(unreadable.argmax())]).message()
-        )
-    parsed = pl.Series(column.name, values, nan_to_null=True)
-    return (
-        parsed
-        if how.kind == "number"
-        else (parsed * 86_400e6).round().cast(pl.Int64).cast(pl.Datetime("us"))
-    )
-
-
-def _guess_task(target: pl.Series, how: Spelling) -> tuple[str, str]:
-    if how.kind == "date":
-        raise ValueError(f"The target {target.name!r} holds dates; predict a number or a class.")
-    if how.kind != "number":
+def _guess_task(target: Parsed, inputs: Signals) -> tuple[str, str]:
+    name = target.column.name
+    if isinstance(target.cells, Dates):
+        raise ValueError(f"The target {name!r} holds dates; predict a number or a class.")
+    if isinstance(target.cells, Text):
         return "classification", "the target is text"
-    values = cells.read_values(target, how)[0]
-    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    if len(distinct) == 2:
-        return "classification", "the target has two values"
-    is_coded = 2 < len(distinct) <= min(_MOST_CODES, len(values) / 4) and distinct[0] in (0, 1)
-    is_count = len(distinct) > 10 and counts[-1] < counts.mean() / 10  # it tails off
-    if is_coded and not is_count and (np.diff(distinct) == 1).all():
-        return "classification", f"the target looks like codes, {distinct[0]:g} to {distinct[-1]:g}"
-    return "regression", f"the target is a number with {len(distinct):,} values"
+    return guess_task(name, target.cells.values, inputs)
+
+
+def _read_as(frame: Frame, name: str, how: Spelling) -> tuple[Floats, Mask]:
+    """Numbers, or instants, and which cells are unreadable. `how` is how the model learnt them."""
+    survey = frame.survey or Survey()
+    codes = how.missing if survey.given.missing is None else survey.given.missing
+    missing = tuple(map(cell_text, codes or ()))
+    column = guess_column(name, frame[name], how.kind, missing)[0]
+    column = replace(column, decimal=how.decimal, missing=missing)
+    typed, unreadable = parse(frame[name], survey.settle(frame, {name: column})[name])
+    unreadable = np.zeros(len(frame), bool) if unreadable is None else unreadable
+    return typed.values.astype(float) if isinstance(typed, Numbers) else typed.instants, unreadable
+
+
+def read_quantities(frame: Frame, name: str, how: Spelling, notes: list[str]) -> tuple[Any, Mask]:
+    """A regression's target, and where it is missing."""
+    values, unreadable = _read_as(frame, name, replace(how, kind="number"))
+    if np.isinf(values).any():
+        raise ValueError(f"The target {name!r} holds an infinite value.")
+    if unreadable.any():
+        finding = Finding.of(name, "text that is no number", unreadable, frame[name])
+        if unreadable.mean() > 0.5:
+            raise ValueError(
+                f"The target holds text such as {finding.example!r}, where numbers are needed."
+            )
+        notes.append(finding.message())
+    return values, np.isnan(values)
+
+
+def _find_labels(
+    name: str, text: Text, missing: Sequence[str], inputs: Signals, notes: list[str]
+) -> tuple[Any, Mask]:
+    """A training table's classes: integers if they all are, and else text."""
+    names, of_spelling, merged = find_levels(text, missing, inputs)
+    if merged:
+        notes.append(merge_note(name, merged))
+    is_whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) for label in names)
+    numbers = text.by_row(of_spelling, -1)
+    return np.array([*names, "0"]).astype(int if is_whole else str)[numbers], numbers < 0
+
+
+def read_labels(frame: Frame, name: str, how: Spelling, classes: Any) -> tuple[Any, Mask]:
+    """A later table's labels, as text; `class_numbers` matches them to the `classes`."""
+    text = frame[name].text()
+    is_known = class_numbers(text.spellings, classes) >= 0
+    markers = MISSING | {fold(cell_text(code)) for code in how.missing or ()}
+    is_missing = np.array([fold(label) in markers for label in text.spellings], bool) & ~is_known
+    return text.by_row(np.array(text.spellings, str), ""), text.by_row(is_missing, True)
 
 
 def labelled_rows(
-    frame: pl.DataFrame,
-    inputs: pl.DataFrame,
+    frame: Frame,
+    inputs: Frame,
     lines: Indices,
     roles: Roles,
-    how: Spelling,
+    target: tuple[Any, Mask],
     noun: str,
     notes: list[str],
 ) -> Dataset:
     """Rows that lack a target, a weight or a time are left out, with a note."""
-    target = frame[find_column(roles.target, frame.columns)]
-    y, is_missing = _read_target(target, how, roles.task == "regression", notes)
+    y, is_missing = target
     reasons = {"no target": is_missing}
     weights, groups, times = np.ones(len(y)), None, None
-    default = Spelling(None, how.decimal, how.date_order)
     if roles.weight:
-        column = frame[find_column(roles.weight, frame.columns)]
-        weights = cells.read_values(
-            column, cells.find_spelling(column, replace(default, kind="number"))
-        )[0]
+        weights = _read_as(frame, roles.weight, Spelling("number"))[0]
         if (bad := (weights < 0) | np.isinf(weights)).any():
             raise ValueError(f"The weight in {noun} {lines[bad.argmax()]} is negative or infinite.")
         reasons["no weight, or a weight of zero"] = ~(weights > 0)
     if roles.time:
-        column = frame[roles.time]
-        found = cells.find_spelling(column, default)
-        if found.kind == "category":
-            raise ValueError(
-                f"Column {roles.time!r} holds neither dates nor numbers, so it gives no order."
+        cells = inputs[roles.time] if roles.time in inputs else frame[roles.time]
+        if isinstance(cells, Text) or not cells.origin:
+            kind = (
+                "date" if roles.types.get(roles.time) == "date" else _time_kind(frame, roles.time)
             )
-        times = cells.read_values(column, found)[0]
+            times = _read_as(frame, roles.time, Spelling(kind))[0]
+        else:
+            times = cells.values if isinstance(cells, Numbers) else cells.instants
         reasons["no time"] = np.isnan(times)
     if roles.group:
-        levels = spelling.labels(frame[find_column(roles.group, frame.columns)])
-        groups = levels.fill_null("").rank("dense").to_numpy()
+        groups = _group_numbers(frame[roles.group].text(), roles.group_numbers)
     unusable = np.zeros(len(y), bool)
     for reason, rows in reasons.items():
         if (rows := rows & ~unusable).any():
@@ -215,36 +247,13 @@ def labelled_rows(
         unusable |= rows
     if unusable.all():
         raise ValueError(f"No row is usable: {notes[-1]}")
-    return Dataset(inputs, y, weights, groups, times, lines).take(np.flatnonzero(~unusable))
+    data = Dataset(inputs, y, weights, groups, times, lines)
+    return data.take(np.flatnonzero(~unusable)) if unusable.any() else data
 
 
-def _read_target(
-    target: pl.Series, how: Spelling, is_regression: bool, notes: list[str]
-) -> tuple[Any, Any]:
-    if how.kind == "number":
-        values, unreadable = cells.read_values(target, cells.find_spelling(target, how))
-        if np.isinf(values).any():
-            raise ValueError(f"The target {target.name!r} holds an infinite value.")
-        if unreadable.any():
-            example = target.cast(pl.String)[int(unreadable.argmax())]
-            if unreadable.mean() > 0.5:
-                raise ValueError(
-                    f"The target holds text such as {example!r}, where numbers are needed."
-                )
-            if is_regression:
-                notes.append(
-                    Finding(target.name, "text that is no number", unreadable, example).message()
-                )
-        if is_regression:
-            return values, np.isnan(values)
-        is_words = target.dtype == pl.String and target.str.contains(r"^\s*\p{L}+\s*$").all()
-        if not (unreadable.any() or is_words or (values[~np.isnan(values)] % 1).any()):
-            return np.nan_to_num(values).astype(int), np.isnan(values)
-    is_missing = spelling.labels(target).is_null().to_numpy()
-    text = target.cast(pl.String).str.strip_chars().fill_null("").to_numpy().astype(str)
-    if not is_missing.all():
-        classes, numbers = find_classes(text[~is_missing])
-        if merged := int((classes[numbers] != text[~is_missing]).sum()):
-            notes.append(f"Merged {counted(merged, 'label')} into a class, by case and spacing.")
-        text[~is_missing] = classes[numbers]
-    return text, is_missing
+def _group_numbers(text: Text, known: dict[str, int]) -> Indices:
+    """New groups are added to those `known`. Rows with none are one group."""
+    keys = [fold(label) for label in [*text.spellings, ""]]
+    for key in sorted(set(keys) - set(known)):
+        known[key] = len(known)
+    return np.array([known[key] for key in keys])[text.codes]

@@ -87,10 +87,6 @@ class _Analyst:
         self.table, self.settings, self.data = table, settings, table.data
         self.is_regression = table.roles.task == "regression"
         self.types = {name: table.spellings[name] for name in self.data.inputs.columns}
-        self.encoding = FrameEncoding.fit(self.data.inputs, self.types, keep_constants=False)
-        if all(column.kind == "ignored" for column in self.encoding.columns):
-            reasons = "; ".join(f"{c.name!r}: {c.reason}" for c in self.encoding.columns[:3])
-            raise ValueError(f"No column can be used as an input ({reasons}). See --type.")
         self.classes: Any = None
         targets = self.data.y[:, None]
         if not self.is_regression:
@@ -102,6 +98,12 @@ class _Analyst:
                 )
         elif np.ptp(targets) == 0:
             raise ValueError(f"The target is constant: {targets[0, 0]:g} in every row.")
+        self.encoding = FrameEncoding.fit(
+            self.data.inputs, self.types, False, targets, not self.is_regression
+        )
+        if all(column.kind == "ignored" for column in self.encoding.columns):
+            reasons = "; ".join(f"{c.name!r}: {c.reason}" for c in self.encoding.columns[:3])
+            raise ValueError(f"No column can be used as an input ({reasons}). See --type.")
         encoded, _ = self.encoding.read(self.data.inputs)
         self.rows = TrainingData(
             encoded, targets, self.data.weights, not self.is_regression, self.data.groups
@@ -226,9 +228,6 @@ class _Analyst:
             "constant": constant,
             "linear": self._predict(self._fitted(index, "linear"), test),
         }
-        if self.is_regression and train.times is not None and test.times is not None:
-            times, values = np.append(train.times, test.times), np.append(train.y, test.y)
-            order = np.argsort(times, kind="stable")
-            before = np.searchsorted(times[order], test.times) - 1
-            predictions["last value"] = values[order][before.clip(0)]
+        if self.is_regression and (last := splits.last_values(train, test)) is not None:
+            predictions["last value"] = last
         return predictions

@@ -7,9 +7,11 @@ import numpy as np
 from hooke._common import counted
 from hooke.analysis._dataset import Dataset, Table
 from hooke.analysis._scores import Estimate
+from hooke.analysis._splits import mixes_series
 from hooke.estimators._task import is_in_order
 from hooke.search import TrainingData
 from hooke.tables import _targets as targets
+from hooke.tables._describing import idle_notes
 from hooke.tables._encoding import FrameEncoding
 
 
@@ -24,11 +26,16 @@ def table(table: Table, encoding: FrameEncoding, rows: TrainingData) -> list[str
         )
     if data.times is None:
         notes += _order_notes(encoding, rows)
+    elif mixes_series(data) and not rows.is_classification:
+        notes.append(
+            "Several rows share each time, so there is no last-value baseline. If they are series "
+            "of shops, places or the like, name that column with --group."
+        )
     if repeats := len(rows) - len(np.unique(rows.duplicate_groups)):
         notes.append(
             f"The table repeats {counted(repeats, 'row')}; copies stay on one side of every split."
         )
-    return table.notes + notes
+    return [*table.notes, *encoding.notes, *notes, *idle_notes(encoding.columns)]
 
 
 def _order_notes(encoding: FrameEncoding, rows: TrainingData) -> list[str]:

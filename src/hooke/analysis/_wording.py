@@ -29,7 +29,7 @@ def column_reading(column: Column) -> str:
     if column.rare_levels:
         details.append(f"{len(column.rare_levels):,} rare ones pooled")
     if column.has_missing:
-        details.append("with gaps")
+        details.append("with missing values")
     return column.kind + (f" ({', '.join(details)})" if details else "")
 
 

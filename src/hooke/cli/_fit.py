@@ -1,13 +1,16 @@
 """``hooke fit``."""
 
 import json
+import re
 import shlex
+import shutil
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
     from hooke.analysis._fitting import Analysis
 
 _MOST_NAMES, _MOST_WARNINGS = 14, 8
+_CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
 def fit(
@@ -58,7 +62,11 @@ def fit(
         float | None, Option(metavar="F", help="The share of rows to test on; 0.2 by default.")
     ] = None,
     group: Annotated[
-        str | None, Option(metavar="COLUMN", help="Keep each group on one side of every split.")
+        str | None,
+        Option(
+            metavar="COLUMN",
+            help="Keep each group on one side of every split; with --time, the series of a panel.",
+        ),
     ] = None,
     time: Annotated[
         str | None, Option(metavar="COLUMN", help="Always predict later rows from earlier ones.")
@@ -72,7 +80,9 @@ def fit(
     types: Annotated[
         list[str] | None,
         Option(
-            "--type", metavar="COLUMN=TYPE", help="number, category, date or ignored. Repeatable."
+            "--type",
+            metavar="COLUMN=TYPE",
+            help="number, category, exact, date or ignored. Repeatable.",
         ),
     ] = None,
     input_factor: Annotated[
@@ -106,8 +116,10 @@ def fit(
     separator: options.Separator = None,
     encoding: options.Encoding = None,
     header: options.Header = None,
+    header_row: options.HeaderRow = None,
     decimal: options.Decimal = None,
     dates: options.Dates = None,
+    missing: options.Missing = None,
 ) -> None:
     """Choose a model and its strength, test it, and write the model and a report."""
     if test_size is not None and (test or not 0 < test_size < 1):
@@ -133,7 +145,9 @@ def fit(
     from hooke.analysis._dataset import Roles, read_table
     from hooke.tables._reading import TableFile
 
-    reading = options.read_options(sheet, separator, encoding, header, decimal, dates)
+    reading = options.read_options(
+        sheet, separator, encoding, header, header_row, decimal, dates, missing
+    )
     roles = Roles(target, task, group, time, weight, drop or (), _pairs("--type", types))
     table = read_table(TableFile(file, reading, [target]), roles)
 
@@ -143,7 +157,7 @@ def fit(
 
     tested = None
     if test:
-        tested = applying.read_test_file(test, reading, table.roles, table.spellings, table.notes)
+        tested = applying.read_test_file(test, reading, table)
     chosen: Any = penalty or ("auto" if budget is None else "l2")
     if prior:
         if penalty or model == "linear":
@@ -218,13 +232,31 @@ def _write(analysis: "Analysis", source: Path, model_path: Path, report_path: Pa
     from hooke._storage import replacing
     from hooke.report import render
 
+    earlier = _names_for_earlier(model_path, report_path)
+    if model_path in earlier:
+        analysis.warnings.insert(0, f"The earlier model is kept as {earlier[model_path]}.")
     page = render(analysis, source.name, shlex.join(["hooke", *sys.argv[1:]]))
     model_path.parent.mkdir(parents=True, exist_ok=True)
     # Nested, so that a full disk leaves the earlier model and its report as they were.
-    with replacing(report_path) as report:
-        report.write(page.encode(errors="replace"))
+    with replacing(report_path) as report, ExitStack() as copies:
+        report.write(_CONTROL.sub("\ufffd", page).encode(errors="replace"))
         report.flush()
+        for path, kept in earlier.items():
+            with replacing(kept) as copy, path.open("rb") as original:
+                shutil.copyfileobj(original, copy)
+            copies.callback(kept.unlink)
+            shutil.copystat(path, kept)
         analysis.model.save(model_path)
+        copies.pop_all()  # they are needed only now that the earlier model is replaced
+
+
+def _names_for_earlier(*paths: Path) -> dict[Path, Path]:
+    """If there is a model already, the first free names such as model-1.hooke and report-1.html."""
+    if not paths[0].is_file():
+        return {}
+    numbered = ({path: path.with_stem(f"{path.stem}-{k}") for path in paths} for k in count(1))
+    free = next(names for names in numbered if not any(map(Path.exists, names.values())))
+    return {path: name for path, name in free.items() if path.is_file()}
 
 
 def _show(analysis: "Analysis", model_path: Path, report_path: Path) -> None:

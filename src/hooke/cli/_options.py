@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import codecs
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -24,6 +25,18 @@ Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="Such as utf-
 Header = Annotated[
     bool | None, typer.Option("--header/--no-header", help="Whether a row names the columns.")
 ]
+HeaderRow = Annotated[
+    str | None,
+    typer.Option(metavar="N", help="The line that names the columns, or its lines, such as 3-4."),
+]
+Missing = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="VALUE",
+        help="A code for a missing value, such as -999, in place of Hooke's guess; 'none' says "
+        "that there is none. Repeatable.",
+    ),
+]
 Decimal = Annotated[
     Literal[".", ","] | None,
     typer.Option(help="The decimal mark, where a number such as 1,234 is ambiguous."),
@@ -39,9 +52,12 @@ def read_options(
     separator: str | None,
     encoding: str | None,
     header: bool | None,
-    decimal: str | None,
-    dates: str | None,
+    header_row: str | None,
+    decimal: Literal[".", ","] | None,
+    dates: Literal["dmy", "mdy"] | None,
+    missing: list[str] | None,
 ) -> "ReadOptions":
+    from hooke.tables._column import Spelling
     from hooke.tables._reading import ReadOptions
 
     separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator or "", separator)
@@ -51,7 +67,22 @@ def read_options(
         codecs.lookup(encoding or "utf-8")
     except LookupError:
         raise ValueError(f"There is no encoding {encoding!r}; try utf-8 or cp1252.") from None
-    return ReadOptions(sheet, separator, encoding, header, decimal, dates)
+    if header_row is not None and header is False:
+        raise ValueError("--header-row cannot go with --no-header.")
+    codes = tuple(code for code in missing if code.lower() not in ("none", "")) if missing else None
+    lines = None if header_row is None else _header_lines(header_row)
+    return ReadOptions(
+        sheet, separator, encoding, header, lines, Spelling(None, decimal, dates, codes)
+    )
+
+
+def _header_lines(text: str) -> tuple[int, int | None]:
+    found = re.fullmatch(r"([1-9]\d*)(?:-(\d+))?", text)
+    if not found or int(found[2] or found[1]) < int(found[1]):
+        raise ValueError(
+            f"--header-row takes a line from 1 on, or lines such as 3-4; got {text!r}."
+        )
+    return int(found[1]), int(found[2]) if found[2] else None
 
 
 def refuse_overwriting(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:

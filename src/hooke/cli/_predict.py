@@ -33,8 +33,10 @@ def predict(
     separator: options.Separator = None,
     encoding: options.Encoding = None,
     header: options.Header = None,
+    header_row: options.HeaderRow = None,
     decimal: options.Decimal = None,
     dates: options.Dates = None,
+    missing: options.Missing = None,
 ) -> None:
     """Write CSV with a prediction for each row of a file, in order."""
     options.refuse_overwriting([out] if out else [], [_model_file(model), file])
@@ -43,8 +45,10 @@ def predict(
     from hooke.analysis._applying import Applier
     from hooke.tables._writing import csv_text
 
-    reading = options.read_options(sheet, separator, encoding, header, decimal, dates)
-    applier = Applier(_model_file(model), file, reading)
+    reading = options.read_options(
+        sheet, separator, encoding, header, header_row, decimal, dates, missing
+    )
+    applier = Applier(_model_file(model), file, reading, keeps_rows=True)
     with replacing(out) if out else nullcontext(sys.stdout.buffer) as output:
         for k, block in enumerate(applier.predictions(keep or ())):
             text = csv_text(block, with_header=k == 0)
@@ -65,14 +69,18 @@ def evaluate(
     separator: options.Separator = None,
     encoding: options.Encoding = None,
     header: options.Header = None,
+    header_row: options.HeaderRow = None,
     decimal: options.Decimal = None,
     dates: options.Dates = None,
+    missing: options.Missing = None,
 ) -> None:
     """Score a saved model on a file that has the target."""
     from hooke.analysis._applying import Applier
     from hooke.analysis._scores import MEASURES, flatten, with_interval
 
-    reading = options.read_options(sheet, separator, encoding, header, decimal, dates)
+    reading = options.read_options(
+        sheet, separator, encoding, header, header_row, decimal, dates, missing
+    )
     applier = Applier(_model_file(model), file, reading)
     scores, n_rows, notes = applier.evaluate(target)
     if as_json:

@@ -32,7 +32,7 @@ Splitter: TypeAlias = int | CrossValidator | Iterable[tuple[ArrayLike, ArrayLike
 Rule: TypeAlias = Literal["min", "1se"]
 Factors: TypeAlias = ArrayLike | Mapping[str, float] | None
 ColumnTypes: TypeAlias = (
-    Mapping[str, Literal["number", "category", "date", "ignored"] | Spelling] | None
+    Mapping[str, Literal["number", "category", "exact", "date", "ignored"] | Spelling] | None
 )
 Seed: TypeAlias = int | np.random.RandomState | None
 PenaltyName: TypeAlias = Literal["auto", "l2", "l1", "elasticnet", "inputs"]

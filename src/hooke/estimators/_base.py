@@ -26,14 +26,16 @@ from hooke.estimators._arguments import (
     Values,
 )
 from hooke.estimators._linear_fit import with_complete_likelihood
+from hooke.estimators._reading import read_task, read_values
 from hooke.estimators._summary import summary_html
-from hooke.estimators._task import Outcome, Task, read_task, read_values
+from hooke.estimators._task import Outcome, Task
 from hooke.model._fitted import FittedModel
 from hooke.model._intervals import Intervals
 from hooke.model._record import BlendEntry, WeightPath
 from hooke.penalties import Penalty, as_penalty, l1_share
 from hooke.search import SearchResult, Workers, check_gamma, verdict
-from hooke.tables._encoding import Encoding, Finding
+from hooke.tables._encoding import Encoding
+from hooke.tables._parsing import Finding
 
 Grid = float | Sequence[float] | None
 

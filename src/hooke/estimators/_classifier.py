@@ -2,11 +2,15 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
+from sklearn.utils import column_or_1d
 
 from hooke._common import Floats
-from hooke.estimators._arguments import Table
+from hooke.estimators._arguments import Table, Values
 from hooke.estimators._base import Estimator
+from hooke.tables._targets import class_numbers
 
 
 class Classifier(ClassifierMixin, Estimator):
@@ -31,3 +35,9 @@ class Classifier(ClassifierMixin, Estimator):
         """The most probable class."""
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
+
+    def score(self, X: Table, y: Values, sample_weight: Values | None = None) -> float:
+        """The share of rows classed rightly. A label in y counts in any dtype: 1, True or "1"."""
+        truth = class_numbers(column_or_1d(np.asarray(y)), self.classes_)
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return float(accuracy_score(truth, likeliest, sample_weight=sample_weight))

@@ -45,7 +45,8 @@ _PARTS: dict[str, Callable[..., Any]] = {
     "Deferred": lambda value: value,
     "ArrayEncoding": lambda n_columns, gap_columns: ArrayEncoding(n_columns, gap_columns),
     "FrameEncoding": FrameEncoding,
-    "Column": lambda has_gaps, **fields: Column(has_missing=has_gaps, **fields),
+    # Times with a zone were read in UTC.
+    "Column": lambda has_gaps, **fields: Column(has_missing=has_gaps, zone="UTC", **fields),
     "Spelling": Spelling,
     "Network": Network,
     "Evidence": Evidence,

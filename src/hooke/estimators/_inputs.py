@@ -1,39 +1,39 @@
 """Checking what is passed to `fit` and `predict`."""
 
 from collections.abc import Mapping
-from numbers import Integral
+from datetime import date
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from narwhals.dependencies import is_into_dataframe
+from narwhals.dependencies import is_into_dataframe, is_pandas_series
 from scipy import sparse
 from sklearn.utils import check_array, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from hooke._common import Floats, Indices, check_count
-from hooke.tables._encoding import Encoding, find_column
-from hooke.tables._targets import class_numbers, find_classes
+from hooke.tables._encoding import Encoding
+from hooke.tables._frames import Frame, is_records
+from hooke.tables._labels import find_column
 
 MAX_CLASSES = 1000
 
 
 def is_table(X: Any) -> bool:
-    """Whether X is a frame, or an array or list that holds text."""
-    if is_into_dataframe(X):
+    """Whether X has named columns, or is an array or list that holds text or dates."""
+    if has_columns(X):
         return True
     if sparse.issparse(X):
         return False
     array = np.asarray(X)
     has_text = array.dtype.kind == "U" or (
-        array.dtype.kind == "O" and any(isinstance(cell, str) for cell in array.flat)
+        array.dtype.kind == "O" and any(isinstance(cell, str | date) for cell in array.flat)
     )
     return has_text and array.ndim == 2
 
 
-def as_frame(X: Any) -> Any:
-    from hooke.tables._cells import to_polars
-
-    return to_polars(X if is_into_dataframe(X) else np.asarray(X, dtype=object))
+def has_columns(X: Any) -> bool:
+    return isinstance(X, Frame) or is_into_dataframe(X) or is_records(X)
 
 
 def as_numbers(X: Any, estimator: Any) -> Any:
@@ -92,6 +92,8 @@ def as_groups(groups: Any, n_rows: int) -> Indices | None:
 def as_regression_targets(y: Any, n_rows: int) -> Floats:
     """With one dimension or two, as given."""
     values = np.asarray(y)
+    if values.dtype.kind in "mM" and np.isnat(values).any():
+        raise ValueError(f"y is missing (NaT) in row {np.argwhere(np.isnat(values))[0, 0]}.")
     if values.dtype.kind != "f":
         try:
             values = values if values.dtype.kind == "c" else values.astype(float)
@@ -109,6 +111,8 @@ def as_class_targets(y: Any, weights: Floats) -> tuple[Any, Floats]:
     """The classes of the rows that have weight, and a column of class numbers."""
     labels = column_or_1d(np.asarray(y), warn=True)
     check_length("y", labels, len(weights))
+    if labels.dtype == object and all(isinstance(label, Real | np.bool_) for label in labels):
+        labels = np.array(labels.tolist())
     if labels.dtype == object:
         is_text = [isinstance(label, str) for label in labels]
         if any(is_text) and not all(is_text):
@@ -118,7 +122,7 @@ def as_class_targets(y: Any, weights: Floats) -> tuple[Any, Floats]:
         check_array(labels, ensure_2d=False, input_name="y")
     if labels.dtype.kind in "fcO" and not isinstance(labels[0], str):
         check_classification_targets(labels)
-    classes, numbers = find_classes(labels[weights > 0])
+    classes, numbers = np.unique(labels[weights > 0], return_inverse=True)
     if len(classes) < 2:
         raise ValueError(f"y has only one class, {classes.tolist()[0]!r}; there must be two.")
     if len(classes) > MAX_CLASSES:
@@ -127,7 +131,8 @@ def as_class_targets(y: Any, weights: Floats) -> tuple[Any, Floats]:
             "quantity, fit a regression."
         )
     if not weights.all():
-        numbers = class_numbers(labels, classes).clip(0)
+        kept, numbers = numbers, np.zeros(len(labels), int)
+        numbers[weights > 0] = kept
     return classes, numbers[:, None].astype(float)
 
 
@@ -135,11 +140,19 @@ def as_input_factors(factors: Any, encoding: Encoding) -> Floats:
     """One for each column, from a list by column or a mapping by name."""
     if factors is None:
         return np.ones(encoding.n_columns)
-    if isinstance(factors, Mapping):
+    if isinstance(factors, Mapping) or _is_named_series(factors, encoding.column_names):
         names = encoding.column_names
         named = {find_column(str(name), names): factor for name, factor in factors.items()}
         factors = [named.get(name, 1.0) for name in names]
     return as_factors("input_factors", factors, encoding.n_columns, "column")
+
+
+def _is_named_series(factors: Any, names: list[str]) -> bool:
+    """A pandas Series goes by its index, unless that is the default one and names no column."""
+    if not is_pandas_series(factors):
+        return False
+    labels = factors.index.tolist()
+    return labels != list(range(len(labels))) or set(map(str, labels)) <= set(names)
 
 
 def as_factors(name: str, factors: Any, count: int, each: str) -> Floats:

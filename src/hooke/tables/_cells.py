@@ -1,267 +1,222 @@
-"""Deciding what a column holds, and reading its cells as that."""
+"""The cells of one column, in the three forms that every container is brought to."""
 
+import datetime
 import re
-from collections import Counter
-from collections.abc import Iterable
-from dataclasses import replace
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from numbers import Real
+from typing import Any, Protocol
 
-import narwhals as nw
 import numpy as np
-import polars as pl
 
-from hooke._common import Floats, Mask
-from hooke.tables import _spelling as spelling
-from hooke.tables._column import PERIODS, Column, Spelling
+from hooke._common import Floats, Indices, Mask, lazy
+from hooke.tables._column import Column
+from hooke.tables._labels import fold
+from hooke.tables._shapes import Shapes
 
-MAX_LEVELS = 200_000
-LOOKUP_ABOVE = 32
-READABLE = 0.9
-"""The share of filled cells that must be numbers, or dates, for the column to be one."""
-_SAMPLE = 1000
-_ID_NAME = re.compile(
-    r"(?i:(^|[\s_.])(id|uid|index|idx|row|no|nr|key|номер)\.?$|^(unnamed|#|№|id[\s_.]))|[a-z]I[dD]$"
-)
+LARGEST_EXACT_INTEGER = 2**53
+MICROSECOND = datetime.timedelta(microseconds=1)
+EPOCH = datetime.datetime(1970, 1, 1)
+_THREE_DECIMALS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+_NULL_TYPES = ("NoneType", "NAType", "NaTType")
+_DURATIONS = (datetime.timedelta, np.timedelta64)
 
 
-def to_polars(table: Any) -> pl.DataFrame:
-    """Any frame, or a 2-D array with text, as numbers, dates and text."""
-    if isinstance(table, np.ndarray):
-        return pl.DataFrame({f"x{j}": as_text(column) for j, column in enumerate(table.T)})
-    names = [str(name) for name in getattr(table, "column_names", table.columns)]
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(f"More than one column is named {repeated[0]!r}; rename one.")
-    columns = table if isinstance(table, pl.DataFrame) else None
-    if columns is None:
-        foreign = nw.from_native(table, eager_only=True).iter_columns()
-        columns = pl.DataFrame(dict(zip(names, map(_import_column, foreign), strict=True)))
-    return pl.DataFrame({cells.name: _simplified(cells) for cells in columns})
+class PlainNumbers(Protocol):
+    """The cells of a text column that a fast parser has read already, and the others."""
+
+    values: Floats
+    other_rows: Indices
+    others: "Text"
+
+    @property
+    def doubtful(self) -> Mask:
+        """Cells such as 1.234, which are a thousand times larger if commas mark decimals."""
+
+    @property
+    def shows_point(self) -> bool:
+        """Whether some cell can only be read with a decimal point."""
 
 
-def as_text(values: Iterable[Any]) -> pl.Series:
-    return pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)
+class Text:
+    """Distinct spellings, and for each row its spelling's position, or −1 for an empty cell."""
 
+    def __init__(
+        self,
+        codes: Indices,
+        spellings: list[str],
+        is_exact: bool = False,
+        origin: Column | None = None,
+    ) -> None:
+        self.codes, self.spellings = codes, spellings
+        self.origin = origin
+        """How they were read, if Hooke has read them already."""
+        self.is_exact = is_exact
+        """Whether the user made it a categorical, so that its levels are meant as they are."""
 
-def _import_column(column: Any) -> pl.Series:
-    dtype = column.dtype
-    if dtype.is_integer() and not column.null_count():
-        return pl.Series(column.to_numpy())
-    if dtype.is_numeric() or dtype == nw.Boolean:
-        return pl.Series(np.asarray(column.cast(nw.Float64).to_numpy(), float))
-    if dtype == nw.Datetime:
-        naive = column.dt.convert_time_zone("UTC") if dtype.time_zone else column
-        return pl.Series(naive.dt.replace_time_zone(None).to_numpy().astype("datetime64[us]"))
-    if dtype == nw.Duration:
-        return pl.Series(column.to_numpy() / np.timedelta64(1, "s"))
-    text = as_text(column.to_list())
-    return text.cast(pl.Categorical) if dtype in (nw.Categorical, nw.Enum) else text
+    @classmethod
+    def of(cls, cells: Sequence[str | None], is_exact: bool = False) -> "Text":
+        spellings = [cell for cell in dict.fromkeys(cells) if cell is not None]
+        positions: dict[str | None, int] = dict(zip(spellings, range(len(spellings)), strict=True))
+        positions[None] = -1
+        codes = np.fromiter(map(positions.__getitem__, cells), np.intp, len(cells))
+        return cls(codes, spellings, is_exact)
 
+    def __len__(self) -> int:
+        return len(self.codes)
 
-def _simplified(cells: pl.Series) -> pl.Series:
-    if cells.dtype == pl.Duration:
-        return cells.dt.total_microseconds() / 1e6
-    if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary):
-        return as_text(cells.to_list())
-    if cells.dtype in (pl.Boolean, pl.Decimal):
-        return cells.cast(pl.Float64)
-    return cells.cast(pl.String) if cells.dtype in (pl.Null, pl.Time) else cells
-
-
-def is_dated(cells: pl.Series) -> bool:
-    return cells.dtype in (pl.Date, pl.Datetime)
-
-
-def table_decimal(frame: pl.DataFrame) -> str | None:
-    """The decimal mark, if the columns of numbers show one and only one."""
-    marks: set[str] = set()
-    for cells in frame.head(_SAMPLE).select(pl.col(pl.String)):
-        found = spelling.decimal_marks(cells)
-        if found - marks and _is_readable(
-            spelling.read_numbers(spelling.distinct_values(cells), ".")
-        ):
-            marks |= found
-    return marks.pop() if len(marks) == 1 else None
-
-
-def _is_readable(values: Floats) -> bool:
-    return bool(len(values) and np.mean(~np.isnan(values)) >= READABLE)
-
-
-def find_spelling(cells: pl.Series, given: Spelling) -> Spelling:
-    """Complete `given` from the cells. Its decimal mark and date order settle only what they
-    leave open."""
-    kind = given.kind
-    if kind is None and cells.dtype != pl.String:
-        kind = "number" if cells.dtype.is_numeric() else "date" if is_dated(cells) else "category"
-    if cells.dtype != pl.String or kind in ("category", "ignored"):
-        return replace(given, kind=kind)
-    if kind is None:
-        filled = cells.drop_nulls()
-        filled = filled.sample(min(len(filled), 20 * _SAMPLE), seed=0, shuffle=True)
-        sample = filled.head(_SAMPLE).filter(~spelling.is_missing(filled.head(_SAMPLE)))
-        if len(sample) < _SAMPLE / 10 < len(filled) / 10:
-            sample = filled.filter(~spelling.is_missing(filled))
-        if not len(sample) or _is_readable(spelling.read_numbers(sample, ".")):
-            kind = "number"
-        elif any(_is_readable(spelling.read_dates(sample, order)) for order in ("dmy", "mdy")):
-            kind = "date"
-        else:
-            return replace(given, kind="category")
-    if kind == "number":
-        return replace(given, kind=kind, decimal=_decimal(cells, given.decimal))
-    return replace(given, kind=kind, date_order=_date_order(cells, given.date_order))
-
-
-def _decimal(cells: pl.Series, default: str | None) -> str | None:
-    if default == "." and cells.cast(pl.Float64, strict=False).null_count() == cells.null_count():
-        return default
-    marks = spelling.decimal_marks(cells)
-    if len(marks) == 1:
-        return marks.pop()
-    example = None if default else spelling.either_mark_example(cells)
-    if example and ("," in example or marks):
-        raise ValueError(ambiguous_number(cells.name, example))
-    return default
-
-
-def ambiguous_number(column: str, example: str) -> str:
-    return (
-        f"In column {column!r}, {example!r} is ambiguous: its mark may separate decimals or "
-        "thousands. Say which mark is decimal, with --decimal (in Python, a Spelling)."
-    )
-
-
-def mixed_note(cells: pl.Series) -> str | None:
-    """For a category that is mostly numbers, names the text that kept it from being one."""
-    values = spelling.distinct_values(cells.head(_SAMPLE))
-    is_text = np.isnan(spelling.read_numbers(values, "."))
-    if len(values) < 10 or not 0 < is_text.mean() < 0.5:
+    @lazy
+    def plain(self) -> PlainNumbers | None:
         return None
-    return (
-        f"Column {cells.name!r} is mostly numbers, but text such as "
-        f"{values[int(is_text.argmax())]!r} keeps it from being read as a number; "
-        "--type overrules that."
-    )
+
+    @lazy
+    def shapes(self) -> Shapes:
+        return Shapes(self.spellings)
+
+    @lazy
+    def counts(self) -> Indices:
+        """How many rows have each spelling."""
+        return np.bincount(self.codes + 1, minlength=len(self.spellings) + 1)[1:]
+
+    def by_row(self, values: Any, empty: Any) -> Any:
+        """From one value for each spelling to one for each row."""
+        return np.append(values, empty)[self.codes]
+
+    def take(self, rows: Indices) -> "Text":
+        """Those rows, with only the spellings that they use."""
+        taken = Text(self.codes[rows], self.spellings)
+        is_used = taken.counts > 0
+        spellings = [self.spellings[k] for k in np.flatnonzero(is_used).tolist()]
+        codes = taken.by_row(np.cumsum(is_used) - 1, -1)
+        return Text(codes, spellings, self.is_exact, self.origin)
+
+    def is_among(self, spellings: Sequence[str]) -> Mask:
+        """Which rows are spelled like one of those."""
+        keys = set(map(fold, spellings))
+        return self.by_row(np.array([fold(s) in keys for s in self.spellings], bool), False)
+
+    def text(self) -> "Text":
+        return self
+
+    def show(self, row: int) -> str:
+        return self.spellings[self.codes[row]] if self.codes[row] >= 0 else ""
 
 
-def _date_order(cells: pl.Series, default: str | None) -> str | None:
-    text = spelling.distinct_values(cells)
-    text = text.filter(text.str.contains(r"^\d\d?[-/.]\d\d?[-/.]\d"))
-    if not len(text):
-        return default
-    day_first, month_first = (spelling.read_dates(text, order) for order in ("dmy", "mdy"))
-    only_day = (~np.isnan(day_first) & np.isnan(month_first)).any()
-    only_month = (np.isnan(day_first) & ~np.isnan(month_first)).any()
-    if only_day != only_month:
-        return "dmy" if only_day else "mdy"
-    differs = np.flatnonzero(np.abs(day_first - month_first) > 0)
-    if default or not (len(differs) or only_day):
-        return default
-    if not only_day and text.str.contains(r"^\d+\.").all():
-        return "dmy"  # nobody writes the month first with dots
-    raise ValueError(
-        f"In column {cells.name!r}, the date {text[int(np.append(differs, 0)[0])]!r} is ambiguous: "
-        "the day or the month may come first. Say which, with --dates dmy or --dates mdy (in "
-        "Python, a Spelling)."
-    )
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    values: Any
+    """Of any numeric dtype, with NaN for a missing value."""
+    origin: Column | None = None
+    """How they were read, if Hooke has read them already."""
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, rows: Indices) -> "Numbers":
+        return Numbers(self.values[rows], self.origin)
+
+    def text(self) -> Text:
+        distinct, codes = np.unique(self.values, return_inverse=True)
+        spellings = [_number_text(value) for value in distinct.tolist() if value == value]
+        return Text(np.where(codes < len(spellings), codes, -1), spellings)
+
+    def show(self, row: int) -> str:
+        return _number_text(self.values[row].item())
 
 
-def read_values(cells: pl.Series, how: Spelling) -> tuple[Floats, Mask]:
-    """Numbers or days, and which cells are neither that nor a gap."""
-    unreadable = np.zeros(len(cells), bool)
-    if is_dated(cells) and how.kind == "date":
-        return spelling.days(cells), unreadable
-    if cells.dtype.is_numeric() and how.kind == "number":
-        return cells.cast(pl.Float64).to_numpy(), unreadable
-    text = cells.cast(pl.String)
-    if how.kind == "number":
-        values = spelling.read_numbers(text, how.decimal or ".")
-    else:
-        compact = text.str.replace(r"^(\d{4})(\d\d)(\d\d)(\.0)?$", "$1-$2-$3")
-        values = spelling.read_dates(compact, how.date_order or "dmy")
-    if len(missing := np.flatnonzero(np.isnan(values))):
-        unreadable[missing] = ~spelling.is_missing(text[missing]).to_numpy()
-    return values, unreadable
+@dataclass(frozen=True, eq=False)
+class Dates:
+    clock: Floats
+    """What a clock on the wall showed, in microseconds since 1970; NaN for a missing value."""
+    offset: Floats | None = None
+    """How far that clock was ahead of UTC, in microseconds; NaN where it is not known."""
+    zone: str | None = None
+    origin: Column | None = None
+    """How they were read, if Hooke has read them already."""
+
+    def __len__(self) -> int:
+        return len(self.clock)
+
+    @property
+    def instants(self) -> Floats:
+        """In UTC where the offset is known, so that they sort in the order that they happened."""
+        return self.clock if self.offset is None else self.clock - np.nan_to_num(self.offset)
+
+    def take(self, rows: Indices) -> "Dates":
+        offset = None if self.offset is None else self.offset[rows]
+        return replace(self, clock=self.clock[rows], offset=offset)
+
+    def text(self) -> Text:
+        times = Numbers(self.clock).text()
+        return Text(times.codes, [_date_text(float(time)) for time in times.spellings])
+
+    def show(self, row: int) -> str:
+        return "" if np.isnan(self.clock[row]) else _date_text(self.clock[row])
 
 
-def describe(cells: pl.Series, given: Spelling, keep_constant: bool) -> Column:
-    """How to encode a column. One whose kind is given is ignored only if it tells nothing."""
-    how = find_spelling(cells, given)
-    ignored = Column(cells.name, "ignored")
-    if how.kind == "ignored":
-        return replace(ignored, reason="as asked")
-    if how.kind == "category":
-        return _describe_category(cells, is_forced=given.kind is not None)
-    values, _ = read_values(cells, how)
-    filled = values[np.isfinite(values)]
-    has_missing = bool(np.isnan(values).any())
-    if np.isnan(values).all():
-        return replace(ignored, reason="empty")
-    low, high = (float(filled.min()), float(filled.max())) if len(filled) else (0.0, 0.0)
-    if low == high and len(filled) == len(values) and not keep_constant:
-        return replace(ignored, reason="constant")
-    if how.kind == "number" and given.kind is None and (why := _counter(cells.name, filled)):
-        return replace(ignored, reason=why)
-    cycles = _cycles(filled) if how.kind == "date" else ()
-    return Column(
-        cells.name,
-        str(how.kind),
-        "",
-        how.decimal,
-        how.date_order,
-        has_missing,
-        low,
-        high,
-        cycles=cycles,
-    )
+Cells = Text | Numbers | Dates
 
 
-def _counter(name: str, values: Floats) -> str | None:
-    if len(values) < 20 or (values[:50] % 1).any() or (values % 1).any():
-        return None
-    n_distinct = len(np.unique(values))
-    if _ID_NAME.search(name) and n_distinct > 0.9 * len(values):
-        return "an ID"
-    is_years = values.min() >= 1500 and values.max() <= 2200
-    # Measurements this dense would repeat; a counter stays dense after a split or a shuffle.
-    is_dense = n_distinct >= 0.98 * len(values) and n_distinct > 0.6 * (np.ptp(values) + 1)
-    return "a row counter" if is_dense and not is_years else None
+def _number_text(value: float) -> str:
+    if isinstance(value, float) and value.is_integer() and abs(value) <= LARGEST_EXACT_INTEGER:
+        return str(int(value))
+    return str(value)
 
 
-def _cycles(days: Floats) -> tuple[str, ...]:
-    """The periods that the dates cover twice over, at more than two points of each."""
-    return tuple(
-        name
-        for name, period in PERIODS.items()
-        if np.ptp(days) >= 2 * period and len(np.unique(np.floor(days / period % 1 * 24))) > 2
-    )
+def _date_text(microseconds: float) -> str:
+    text = str(np.datetime64(int(microseconds), "us")).replace("T", " ")
+    return text.removesuffix(".000000").removesuffix(" 00:00:00")
 
 
-def _describe_category(cells: pl.Series, is_forced: bool) -> Column:
-    levels = spelling.labels(cells).rename("level")
-    counts = levels.drop_nulls().value_counts().sort("count", "level", descending=[True, False])
-    names, sizes = counts["level"].to_list(), counts["count"].to_numpy()
-    has_missing = levels.null_count() > 0
-    ignored = Column(cells.name, "ignored")
-    if len(names) + has_missing < 2:
-        return replace(ignored, reason="constant" if names else "empty")
-    is_unique = len(names) > 10 and len(names) > 0.7 * sizes.sum() and sizes[0] < 0.1 * sizes.sum()
-    if is_unique and not is_forced:
-        return replace(ignored, reason="an ID or free text: few of its values repeat")
-    return Column(
-        cells.name,
-        "category",
-        has_missing=has_missing,
-        levels=tuple(sorted(names[:MAX_LEVELS])),
-        rare_levels=tuple(sorted(names[MAX_LEVELS:])),
-        is_lookup=len(names) > LOOKUP_ABOVE,
-    )
+def cell_text(value: Any) -> str:
+    """A typed value as text that reads back as that value, whatever the decimal mark."""
+    if isinstance(value, _DURATIONS):
+        value = float(value / np.timedelta64(1, "s"))
+    if not isinstance(value, float | np.floating | Decimal):
+        return str(value)
+    text = str(value) if isinstance(value, Decimal) else _number_text(float(value))
+    return text + "0" if _THREE_DECIMALS.fullmatch(text) else text  # 1.2340 is not a thousand
 
 
-def read_levels(cells: pl.Series, column: Column) -> tuple[Floats, Mask]:
-    """Level numbers, with NaN for gaps and unseen levels, and which cells are unseen."""
-    levels = spelling.labels(cells)
-    known = (*column.levels, *column.rare_levels)
-    numbers = np.minimum(np.arange(len(known)), len(column.levels)).astype(float)
-    codes = levels.replace_strict(known, numbers, default=None, return_dtype=pl.Float64)
-    return codes.to_numpy(), (codes.is_null() & levels.is_not_null()).to_numpy()
+def microseconds(times: Any) -> Floats:
+    """From NumPy's dates or durations."""
+    unit = "datetime64[us]" if times.dtype.kind == "M" else "timedelta64[us]"
+    return np.where(np.isnat(times), np.nan, times.astype(unit).view(np.int64))
+
+
+def zone_name(zone: Any) -> str | None:
+    """Of a `tzinfo` that has one."""
+    return getattr(zone, "key", None) or getattr(zone, "zone", None)
+
+
+def from_values(values: Sequence[Any]) -> Cells:
+    """From Python objects of any types."""
+    types = set(map(type, values))
+    if types == {float}:
+        return Numbers(np.array(values))
+    if types <= {str, type(None)}:
+        return Text.of(values)
+    nulls = {kind for kind in types if kind.__name__ in _NULL_TYPES}
+    values = [
+        None if type(value) in nulls or (isinstance(value, float) and value != value) else value
+        for value in values
+    ]
+    types = set(map(type, values)) - {type(None)}
+    if all(issubclass(t, Real | np.bool_) and not issubclass(t, _DURATIONS) for t in types):
+        # An integer too long for a float may be a label, of which every digit counts.
+        if not any(isinstance(v, int) and abs(v) > LARGEST_EXACT_INTEGER for v in values):
+            return Numbers(np.array(values, float))
+    elif all(issubclass(kind, datetime.datetime) for kind in types):
+        return _from_datetimes(values)
+    return Text.of([None if value is None else cell_text(value) for value in values])
+
+
+def _from_datetimes(values: Sequence[Any]) -> Dates:
+    clock = [v and (v.replace(tzinfo=None) - EPOCH) // MICROSECOND for v in values]
+    zones = {zone_name(value.tzinfo) for value in values if value and value.tzinfo}
+    if not zones:
+        return Dates(np.array(clock, float))
+    offset = [v.utcoffset() / MICROSECOND if v and v.tzinfo else None for v in values]
+    zone = zones.pop() if len(zones) == 1 else None
+    return Dates(np.array(clock, float), np.array(offset, float), zone)

@@ -7,12 +7,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hooke.tables._headers import Record, Row, column_names, filled_cells, length
+from hooke.tables._labels import NO_VALUE, fold_name
 from hooke.tables._records import NUMBER_LIKE
-from hooke.tables._spelling import NO_VALUE, fold_name
 
-Record = Sequence[str | None]
+SAMPLE_ROWS = 200
+_MOST_HEADER_ROWS = 6
 _TOTAL = re.compile(r"(grand )?totals?|sum|average|mean|итого?|всего|summe|gesamt", re.IGNORECASE)
-_NO_VALUE = frozenset(NO_VALUE)
+_STARTS_AS_VALUE = re.compile(r"\W{0,3}\d|(unknown|tbd|true|false|-?inf)$", re.IGNORECASE)
+COMMENT = "^(#|```)"
 
 
 @dataclass(frozen=True)
@@ -20,19 +23,12 @@ class Layout:
     first_row: int
     """The position of the first record that holds data."""
     n_titles: int
-    header: Record | None
+    header: Sequence[Record]
+    """Its rows, if there are any."""
     names: dict[int, str]
     """For each position that holds a column."""
     numeric: frozenset[int]
     notes: list[str]
-
-
-def _filled(record: Record) -> dict[int, str]:
-    return {j: cell.strip() for j, cell in enumerate(record) if cell and cell.strip()}
-
-
-def _length(record: Record) -> int:
-    return sum(cell is not None for cell in record)
 
 
 def _is_number(cell: str) -> bool:
@@ -40,7 +36,11 @@ def _is_number(cell: str) -> bool:
 
 
 def _is_text(cell: str) -> bool:
-    return not _is_number(cell) and cell.lower() not in _NO_VALUE
+    return not _is_number(cell) and cell.lower() not in NO_VALUE
+
+
+def _is_data(row: Row, numeric: Collection[int]) -> bool:
+    return not any(_is_text(cell) for j, cell in row.items() if j in numeric)
 
 
 def find_layout(
@@ -48,133 +48,170 @@ def find_layout(
     used: Collection[int],
     has_header: bool | None,
     expected: Collection[str],
+    given_header: tuple[int, int | None] | None = None,
 ) -> Layout:
-    """From the first records. `used` are the positions with any value further down, and
-    `expected` are names that the header is likely to hold."""
-    filled = [_filled(record) for record in records]
-    present = [k for k, cells in enumerate(filled) if cells]
+    """From the first records.
+
+    `used` are the positions with any value further down, and `expected` are names that the header
+    is likely to hold. `given_header` is its first record and, if known, the one after its last.
+    """
+    rows = [filled_cells(record) for record in records]
+    present = [k for k, row in enumerate(rows) if row]
     if not present:
         raise ValueError("The file is empty.")
-    body = [filled[k] for k in present[len(present) // 3 :]]
-    in_use = Counter(j for cells in body for j in cells)
-    numbers = Counter(j for cells in body for j, cell in cells.items() if _is_number(cell))
-    words = Counter(j for cells in body for j, cell in cells.items() if _is_text(cell))
+    body = [rows[k] for k in present[len(present) // 3 :]]
+    numbers = Counter(j for row in body for j, cell in row.items() if _is_number(cell))
+    words = Counter(j for row in body for j, cell in row.items() if _is_text(cell))
     numeric = frozenset(j for j in numbers if numbers[j] >= 3 * words[j])
+    wanted = set(map(fold_name, expected))
 
+    stop: int | None = None
+    if given_header:
+        (top, stop), has_header = given_header, True
+    else:
+        top, has_header = _find_top(rows, body, numeric, has_header, wanted)
+    if stop is None:
+        stop = top + has_header
+        while (
+            has_header and stop - top < _MOST_HEADER_ROWS and _is_more_header(rows[stop:], numeric)
+        ):
+            stop += 1
+    if has_header and not given_header:
+        while top and _is_group_row(rows[top - 1], rows[top], wanted):
+            top -= 1
+
+    header, below = records[top:stop], records[stop:]
+    positions = {j for record in below[:-5] or below[:1] for j in filled_cells(record)} | set(used)
+    if not header:
+        span = range(min(positions), max(positions) + 1)
+        names = {j: f"column{k + 1}" for k, j in enumerate(span)}
+        notes = ["There is no header row, so the columns are named column1, column2, …"]
+    else:
+        names, notes = column_names(header, below, positions, wanted)
+    return Layout(stop, sum(k < top for k in present), header, names, numeric, notes)
+
+
+def _find_top(
+    rows: list[Row],
+    body: list[Row],
+    numeric: frozenset[int],
+    has_header: bool | None,
+    wanted: set[str],
+) -> tuple[int, bool]:
+    """The table's first row, and whether that is a header."""
+    present = [k for k, row in enumerate(rows) if row]
+    in_use = Counter(j for row in body for j in row)
     n_columns = sum(count >= 0.3 * len(body) for count in in_use.values())
-    wide = [
-        k for k in present if len(filled[k]) >= max(0.6 * n_columns, min(n_columns, 2))
-    ] or present
-    top = wide[0]
-    for k in wide[1:10]:
+    wide = [k for k in present if len(rows[k]) >= max(0.6 * n_columns, min(n_columns, 2))]
+    top, *later = wide or present
+    for k in later[:9]:
         # A title can be wide too; the header is the last of the rows of words, if it is wider.
-        if not numeric or any(not _is_text(filled[k].get(j, "x")) for j in numeric):
+        if not numeric or any(not _is_text(rows[k].get(j, "x")) for j in numeric):
             break
-        top = k if len(filled[k]) > len(filled[top]) else top
-    wanted = {fold_name(name) for name in expected}
-    matches = [len(wanted & set(map(fold_name, filled[k].values()))) for k in present[:50]]
-    if (
-        has_header is not False
-        and max(matches) > 0
-        and matches[present.index(top) % len(matches)] == 0
-    ):
-        named = present[matches.index(max(matches))]
-        top = named if max(matches) > 1 or len(filled[named]) >= n_columns else top
-    if has_header is None:
-        names_found = wanted & set(map(fold_name, filled[top].values()))
-        is_named = any(not _is_number(name) for name in names_found)
-        has_header = is_named or _is_header(filled[top], filled[top + 1 :], numeric)
-    if not has_header:
-        # A first row with many gaps is still data.
-        top = next(
-            (k for k in present if k < top and len(filled[k]) > 1 and _is_data(filled[k], numeric)),
-            top,
-        )
+        top = k if len(rows[k]) > len(rows[top]) else top
 
-    header = records[top] if has_header else None
-    below = records[top + has_header :]
-    positions = {j for record in below[:-5] or below[:1] for j in _filled(record)} | set(used)
-    names, notes = _name_columns(header, below, positions)
-    return Layout(top + has_header, present.index(top), header, names, numeric, notes)
+    def names_in(k: int) -> set[str]:
+        return wanted & set(map(fold_name, rows[k].values()))
+
+    named = max(present[:50], key=lambda k: len(names_in(k)))
+    is_likelier = len(names_in(named)) > 1 or (names_in(named) and len(rows[named]) >= n_columns)
+    if has_header is not False and is_likelier and not names_in(top):
+        top = named
+    is_header = any(not _is_number(name) for name in names_in(top))
+    is_header = is_header or _is_header(rows[top], rows[top + 1 :], numeric)
+    if has_header is not False and not is_header and top and len(above := rows[top - 1]) > 1:
+        # A header with blanks, as under merged cells, is too narrow to have been found so far.
+        has_blanks = max(above) - min(above) >= len(above)
+        if all(map(_is_text, above.values())) and (has_blanks or has_header or names_in(top - 1)):
+            return top - 1, True
+    if is_header if has_header is None else has_header:
+        return top, True
+    # A first row with many missing values is still data.
+    early = (k for k in present if k < top and len(rows[k]) > 1 and _is_data(rows[k], numeric))
+    return next(early, top), False
 
 
-def _is_data(cells: dict[int, str], numeric: frozenset[int]) -> bool:
-    return not any(_is_text(cell) for j, cell in cells.items() if j in numeric)
-
-
-def _is_header(cells: dict[int, str], below: list[dict[int, str]], numeric: frozenset[int]) -> bool:
+def _is_header(row: Row, below: list[Row], numeric: frozenset[int]) -> bool:
     if not numeric:
-        return (
-            sum(any(row.get(j) == cell for row in below) for j, cell in cells.items())
-            <= len(cells) / 2
-        )
-    if not _is_data(cells, numeric):
-        return True
+        repeated = sum(any(other.get(j) == cell for other in below) for j, cell in row.items())
+        return repeated <= len(row) / 2
+    return not _is_data(row, numeric) or _has_numbers_as_names(row, below, numeric)
 
-    def is_series(row: dict[int, str]) -> bool:
-        """Years, wavelengths or 0, 1, 2, …: numbers that are names."""
-        values = [row.get(j, "") for j in sorted(numeric)]
-        if not all(value.isdecimal() for value in values):
+
+def _has_numbers_as_names(row: Row, below: list[Row], numeric: frozenset[int]) -> bool:
+    """Years, wavelengths or 0, 1, 2, …"""
+
+    def is_series(row: Row) -> bool:
+        cells = [row.get(j, "") for j in sorted(numeric)]
+        if not all(cell.isdecimal() for cell in cells):
             return False
-        steps = set(np.diff([int(value[:18]) for value in values]))
-        is_years = all(1800 < int(value[:18]) < 2200 for value in values)
+        values = [int(cell[:18]) for cell in cells]
+        steps = set(np.diff(values))
+        is_years = all(1800 < value < 2200 for value in values)
         return 0 not in steps and (is_years or (len(values) > 2 and len(steps) == 1))
 
-    return is_series(cells) and not any(map(is_series, below[:5]))
+    return is_series(row) and not any(map(is_series, below[:5]))
 
 
-def _name_columns(
-    header: Record | None, below: Sequence[Record], positions: set[int]
-) -> tuple[dict[int, str], list[str]]:
-    if header is None:
-        names = {
-            j: f"column{k + 1}" for k, j in enumerate(range(min(positions), max(positions) + 1))
-        }
-        return names, ["There is no header row, so the columns are named column1, column2, …"]
-    notes, given = [], {j: " ".join(name.split()) for j, name in _filled(header).items()}
-    width = _length(header)
-    lengths = {_length(record) for record in below if len(_filled(record)) > 1}
-    if lengths == {width + 1} and width in positions:
-        given, width = {0: "row name"} | {j + 1: name for j, name in given.items()}, width + 1
-        notes.append("The header is one cell short, so the first column is read as row names.")
-    names, seen = {}, Counter[str]()
-    for j in sorted(set(given) | {j for j in positions if j < width}):
-        name = given.get(j, f"unnamed{j + 1}")
-        seen[name] += 1
-        names[j] = name if seen[name] == 1 else f"{name} ({seen[name]})"
-        if seen[name] > 1:
-            notes.append(f"Two columns are named {name!r}; the later is now {names[j]!r}.")
-    if width > len(names):
-        notes.append(f"Left out {width - len(names)} empty column(s) with no name.")
-    return names, notes
+def _is_more_header(rows: list[Row], numeric: frozenset[int]) -> bool:
+    """Whether the first of the rows under a header holds units, questions or further names."""
+    if len(rows) < 2 or not rows[0]:
+        return False
+    row, *below = rows
+    is_years = all(re.fullmatch(r"(19|20)\d\d", row.get(j, "")) for j in numeric)
+    if len(numeric) > 1 and is_years and len(below) > 5:
+        return not any(re.fullmatch(r"(19|20)\d\d", r.get(max(numeric), "")) for r in below[:5])
+    # Words among numbers count for 2, in brackets for 4, and a new word among few levels for 1.
+    evidence = 0
+    for j, cell in row.items():
+        if cell.lower() in NO_VALUE:
+            continue
+        values = [other[j] for other in below if j in other]
+        if cell in values or (j in numeric and _STARTS_AS_VALUE.match(cell)):
+            return False
+        if j in numeric:
+            evidence += 4 if cell[0] + cell[-1] in ("()", "[]") else 2
+        elif len(set(values)) <= len(values) / 5 > 0:
+            evidence += 1
+    return evidence > 2
 
 
-def count_footer(records: Sequence[Record], layout: Layout) -> int:
-    """How many of the last records are remarks or totals, and not data."""
-    filled = [_filled(record) for record in records]
+def _is_group_row(row: Row, header: Row, wanted: set[str]) -> bool:
+    """Whether a row over the header names groups of its columns, and is no title."""
+    if len(row) < 2 or not header or max(row) > max(header) + 1:
+        return False
+    is_spread = max(row) - min(row) >= len(row) or min(row) > 0
+    is_lacking = len(set(header.values())) < len(header) or not set(row) <= set(header)
+    sought = wanted - set(map(fold_name, header.values()))
+    # A name that is sought may be one of the row's, or begin with one.
+    starts = tuple(map(fold_name, row.values()))
+    return is_spread and (is_lacking or any(name.startswith(starts) for name in sought))
+
+
+def count_footer(records: Sequence[Record], layout: Layout, is_cautious: bool) -> int:
+    """How many of the last records are remarks or totals, and not data.
+
+    If it `is_cautious`, only comments count, and remarks that an empty row sets apart.
+    """
+    rows = [filled_cells(record) for record in records]
     count = 0
     for k in range(len(records) - 1, -1, -1):
-        cells = filled[k]
-        if not cells:
+        if not (row := rows[k]):
             continue
-        position, first = next(iter(cells.items()))
+        position, first = next(iter(row.items()))
         is_total = bool(_TOTAL.fullmatch(first.rstrip(": "))) and (
-            sum(row.get(position) == first for row in filled) == 1
+            sum(other.get(position) == first for other in rows) == 1
         )
-        is_apart = not all(filled[max(k - 4, 0) : k]) and all(len(row) <= 2 for row in filled[k:])
-        is_short = _length(records[k]) <= max(layout.names)
-        is_remark = (
-            _is_text(first)
-            and len(cells) <= max(1, min(len(layout.names) // 2, 3))
-            and len(layout.names) > 1
-            and (
-                position in layout.numeric
-                or is_apart
-                or (is_short and len(cells) == 1)
-                or (len(cells) == 1 and " " in first)
-            )
-        )
-        if not (is_total or is_remark):
+        is_apart = not all(rows[max(k - 4, 0) : k]) and all(len(other) <= 2 for other in rows[k:])
+        is_alone = length(records[k]) <= max(layout.names) and len(row) == 1
+        is_narrow = len(row) <= max(1, min(len(layout.names) // 2, 3)) and len(layout.names) > 1
+        if is_cautious:
+            is_prose = first.count(" ") > 2 or ": " in first
+            is_remark = is_apart and len(row) == 1 and (is_alone or is_prose)
+        else:
+            is_remark = position in layout.numeric or is_apart or is_alone
+            is_remark = is_remark or (len(row) == 1 and " " in first)
+        if not ((is_total and not is_cautious) or (is_remark and is_narrow and _is_text(first))):
             break
         count = len(records) - k
     return count

@@ -5,7 +5,7 @@ from hooke.tables._column import Column, Spelling
 from hooke.tables._encoding import FrameEncoding
 from hooke.tables._expansion import ArrayEncoding
 
-SPELLING = record(Spelling, kind=TEXT, decimal=TEXT, date_order=TEXT)
+SPELLING = record(Spelling, kind=TEXT, decimal=TEXT, date_order=TEXT, missing=LABELS)
 COLUMN = record(
     Column,
     name=TEXT,
@@ -20,6 +20,14 @@ COLUMN = record(
     rare_levels=LABELS,
     cycles=LABELS,
     is_lookup=FLAG,
+    aliases=LABELS,
+    alias_levels=LABELS,
+    missing=LABELS,
+    unit=TEXT,
+    dash_is_zero=FLAG,
+    language=TEXT,
+    last_year=INTEGER,
+    zone=TEXT,
 )
 ENCODING = one_of(
     {

@@ -6,43 +6,22 @@ import numpy as np
 
 from hooke._common import Floats, Indices, counted
 from hooke.tables._encoding import FrameEncoding
+from hooke.tables._labels import LabelIndex
 
 _MOST_STRAYS = 5
 _STRAY_RATIO = 5
 """A stray value is so many times as far from the median as any that is not."""
 
 
-def _label_keys(spellings: list[str]) -> list[str]:
-    keys = [" ".join(text.split()) for text in spellings]
-    is_alphabet = len(keys) > 10 and all(len(key) == 1 for key in keys)
-    return keys if is_alphabet else [key.casefold() for key in keys]
-
-
-def find_classes(labels: Any) -> tuple[Any, Indices]:
-    """The classes, and each row's class number.
-
-    Text that differs only in case or spacing is one class, under its commonest spelling.
-    """
-    classes, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
-    if not isinstance(classes[0], str):
-        return classes, codes
-    keys = _label_keys(classes.tolist())
-    commonest = {keys[k]: k for k in np.argsort(-counts, kind="stable")[::-1]}
-    kept, merged = np.unique([commonest[key] for key in keys], return_inverse=True)
-    return classes[kept], merged[codes]
-
-
 def class_numbers(labels: Any, classes: Any) -> Indices:
-    """Each label's position in `classes`, or −1."""
-    spellings, codes = np.unique(labels, return_inverse=True)
-    known, asked = classes.tolist(), spellings.tolist()
-    if isinstance(known[0], str):
-        keys = _label_keys([*known, *map(str, asked)])
-        # Fold the case only if the classes themselves were folded.
-        if len(set(keys[: len(known)])) == len(known):
-            known, asked = keys[: len(known)], keys[len(known) :]
+    """Each label's position in `classes`, or −1. True, 1, 1.0 and "TRUE" are one label."""
+    known, asked = classes.tolist(), np.asarray(labels).tolist()
     position = {label: k for k, label in enumerate(known)}
-    return np.array([position.get(label, -1) for label in asked])[codes]
+    index = LabelIndex({str(label): k for label, k in position.items()})
+    for label in set(asked) - set(position):
+        found = index.find(str(label))
+        position[label] = -1 if found is None else found
+    return np.fromiter(map(position.__getitem__, asked), int, len(asked))
 
 
 def stray_targets(target: Floats) -> Indices:
