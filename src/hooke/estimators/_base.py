@@ -25,6 +25,7 @@ from hooke.estimators._arguments import (
     Table,
     Values,
 )
+from hooke.estimators._importance import importances_from_weights, measure_importances
 from hooke.estimators._linear_fit import with_complete_likelihood
 from hooke.estimators._reading import read_task, read_values
 from hooke.estimators._summary import summary_html
@@ -83,7 +84,9 @@ class Estimator(BaseEstimator):
         label = f"Fitting {type(self).__name__}" if self.verbose else None
         with Workers(self.n_jobs, label) as workers:
             task = with_complete_likelihood(task, workers)
-            self.model_ = self._assemble(task, self._fit(task, grid, workers))
+            outcome = self._fit(task, grid, workers)
+            model = self._assemble(task, outcome)
+        self.model_ = replace(model, importances=measure_importances(model, outcome, task.data))
         return self
 
     def _refit(self, X: Table, y: Values, sample_weight: Values) -> None:
@@ -97,7 +100,8 @@ class Estimator(BaseEstimator):
             after = self._assemble(task, self._fit_as_chosen(task, workers))
         chosen = ("blend", "search", "searches", "validation_error", "baselines")
         record = replace(after.record, **{name: getattr(before.record, name) for name in chosen})
-        self.model_ = replace(after, record=record, intervals=before.intervals)
+        kept = self.feature_importances_ * after.support
+        self.model_ = replace(after, record=record, intervals=before.intervals, importances=kept)
 
     def _fit_as_chosen(self, task: Task, workers: Workers) -> Outcome:
         fixed = copy.copy(self).set_params(penalty=self.penalty_)
@@ -204,6 +208,19 @@ class Estimator(BaseEstimator):
     def save(self, path: PathLike) -> None:
         """Write a versioned file that holds no code and no training rows. See `hooke.load`."""
         files.save(path, self)
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """For each column, the rise in held-out error when it is shuffled; never below zero.
+
+        It is in the unit of the loss's usual measure, such as RMSE or log-loss. With no held-out
+        fold it is measured on training rows, less what fitting noise would explain. A file of
+        format 1 gives the standard deviation of each column's part in the first layer instead.
+        """
+        if (measured := self._fitted.importances) is not None:
+            return measured.copy()
+        first_layers = [layers[0] for layers in self.standardized_weights()]
+        return importances_from_weights(self._fitted, first_layers)
 
     @property
     def gamma_(self) -> float:

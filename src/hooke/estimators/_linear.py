@@ -21,6 +21,7 @@ from hooke.estimators._arguments import (
 )
 from hooke.estimators._base import Estimator, Grid
 from hooke.estimators._classifier import Classifier
+from hooke.estimators._importance import hide_from_selectors
 from hooke.estimators._inputs import as_input_factors
 from hooke.estimators._linear_fit import LinearOptions, fit_linear
 from hooke.estimators._regressor import Regressor
@@ -86,6 +87,7 @@ class _Linear(Estimator):
     @property
     def coef_(self) -> Floats:
         """The weights in the user's units, in the order of ``encoding_.feature_names``."""
+        hide_from_selectors(self._fitted.encoding)
         weights = self._fitted.lead.networks[0].coefs_[0].T.copy()
         return weights[0] if self._fitted.is_flat else weights
 
@@ -143,6 +145,8 @@ class LinearRegressor(_Linear, Regressor):
     verdict_ : str
         How the model validated beside simpler ones.
     path_ : WeightPath
+    feature_importances_ : ndarray of shape (columns,)
+        The rise in held-out error when each column is shuffled.
     effective_parameters_ : float
     notes_ : list of str
         The warnings about the training table.
@@ -259,6 +263,8 @@ class LinearClassifier(_Linear, Classifier):
     verdict_ : str
         How the model validated beside simpler ones.
     path_ : WeightPath
+    feature_importances_ : ndarray of shape (columns,)
+        The rise in held-out error when each column is shuffled.
     effective_parameters_ : float
     notes_ : list of str
         The warnings about the training table.

@@ -337,6 +337,8 @@ class MLPRegressor(_MLP, Regressor):
     verdict_ : str
         How the model validated beside simpler ones.
     path_ : WeightPath
+    feature_importances_ : ndarray of shape (columns,)
+        The rise in held-out error when each column is shuffled.
     effective_parameters_ : float
     notes_ : list of str
         The warnings about the training table.
@@ -451,6 +453,8 @@ class MLPClassifier(_MLP, Classifier):
     verdict_ : str
         How the model validated beside simpler ones.
     path_ : WeightPath
+    feature_importances_ : ndarray of shape (columns,)
+        The rise in held-out error when each column is shuffled.
     effective_parameters_ : float
     notes_ : list of str
         The warnings about the training table.

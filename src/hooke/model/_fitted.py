@@ -57,6 +57,7 @@ class FittedModel:
     intervals : Intervals or None
     origin : Origin or None
         The file that ``hooke fit`` read.
+    importances : ndarray of shape (columns,) or None
     """
 
     encoding: Encoding
@@ -69,6 +70,7 @@ class FittedModel:
     bounds: Bounds | None = None
     intervals: Intervals | None = None
     origin: Origin | None = None
+    importances: Floats | None = None
 
     def __post_init__(self) -> None:
         for member in self.members:

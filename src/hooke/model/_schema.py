@@ -166,6 +166,7 @@ _MODEL = record(
     intervals=INTERVALS,
     record=RECORD,
     origin=ORIGIN,
+    importances=TENSOR,
 )
 
 

@@ -1,0 +1,139 @@
+"""Permutation importance: the rise in held-out error when one column is shuffled."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from hooke._common import Floats, row_blocks
+from hooke._statistics import TINY
+from hooke.estimators._shuffling import Rows, Shuffler, is_one_linear_model
+from hooke.estimators._task import Outcome
+from hooke.model._fitted import FittedModel
+from hooke.search import TrainingData
+from hooke.tables._encoding import Encoding
+
+# A "swap" gives one row another row's value in one column. These bounds hold the work to a few
+# per cent of a fit's.
+_FEWEST_SWAPS, _ENOUGH_SWAPS, _MOST_SWAPS = 100, 1000, 4000  # for each column
+_SWAPS_PER_STEP = 50  # in all, for each step that a network trained for
+_LEAST_STEPS, _MOST_STEPS = 400, 4000
+_SWAPS_PER_CELL, _LEAST_LINEAR_SWAPS = 0.2, 5000  # in all, for a linear model
+_MOST_SPARSE_ROWS = 20_000
+_MAIN_COLUMNS = 20
+"""Where columns are too many to measure well, this many of the leaders are measured again."""
+_MOST_NETWORKS = 2
+"""Of one member. They differ only in their seeds."""
+
+
+def measure_importances(model: FittedModel, outcome: Outcome, data: TrainingData) -> Floats:
+    """On the first fold's validation rows, or if there was no fold, on the training rows."""
+    held_out = outcome.held_out if outcome.first_fold else None
+    if held_out is None:
+        index, members = np.flatnonzero(data.weights), model.active
+        weights = data.weights[index]
+    else:
+        index, members = held_out.rows[held_out.splits == 0], list(outcome.first_fold)
+        weights = held_out.weights[held_out.splits == 0]
+    members = [replace(member, networks=member.networks[:_MOST_NETWORKS]) for member in members]
+    shuffled = replace(model, members=members)
+    is_sparse = sparse.issparse(data.inputs) and is_one_linear_model(shuffled)
+    is_sparse = is_sparse and model.encoding.n_dense == model.encoding.n_columns
+    n_columns, budget = model.encoding.n_columns, _swap_budget(shuffled, len(data))
+    n_rows = _MOST_SPARSE_ROWS if is_sparse else _swaps_each(budget, min(n_columns, _MAIN_COLUMNS))
+    some = np.random.default_rng(0).choice(len(index), min(n_rows, len(index)), replace=False)
+    rows = Rows(data.inputs[index[some]], data.targets[index[some]], weights[some])
+    if len(some) < 2:
+        return np.zeros(n_columns)
+    with np.errstate(all="ignore"):
+        rises, predictions = (_sparse_rises if is_sparse else _dense_rises)(shuffled, rows, budget)
+        if held_out is None:
+            rises -= _optimism(model, rows, predictions, len(index))
+        likelihood = model.likelihood
+        error = rows.weights @ likelihood.errors(predictions, rows.targets) / rows.weights.sum()
+        rises = likelihood.to_measure(error + rises.clip(0)) - likelihood.to_measure(
+            error + 0 * rises
+        )
+    return np.where(model.support & (rises > 0), rises, 0.0)
+
+
+def _swap_budget(model: FittedModel, n_rows: int) -> float:
+    n_networks = sum(len(member.networks) for member in model.members if not member.is_linear)
+    if not n_networks:
+        return max(_SWAPS_PER_CELL * n_rows * model.encoding.n_columns, _LEAST_LINEAR_SWAPS)
+    steps = min(max(model.record.n_steps or 0, _LEAST_STEPS), _MOST_STEPS)
+    return _SWAPS_PER_STEP * steps / n_networks
+
+
+def _swaps_each(budget: float, n_columns: int) -> int:
+    return int(min(max(budget / n_columns, _FEWEST_SWAPS), _MOST_SWAPS))
+
+
+def _dense_rises(model: FittedModel, rows: Rows, budget: float) -> tuple[Floats, Floats]:
+    """Each column's rise in mean deviance, and the predictions with nothing shuffled."""
+    columns = np.arange(model.encoding.n_columns)
+    swaps, shuffler = _swaps_each(budget, len(columns)), Shuffler(model, rows)
+    if swaps >= _ENOUGH_SWAPS or len(columns) <= _MAIN_COLUMNS or shuffler.has_closed_form:
+        return shuffler.rises(columns, swaps), shuffler.predictions
+    rises = Shuffler(model, rows.first(swaps)).rises(columns, swaps)
+    main = np.sort(np.argsort(-rises, kind="stable")[:_MAIN_COLUMNS])
+    rises[main] = shuffler.rises(main, min(_swaps_each(budget, len(main)), _ENOUGH_SWAPS))
+    return rises, shuffler.predictions
+
+
+def _sparse_rises(model: FittedModel, rows: Rows, budget: float) -> tuple[Floats, Floats]:
+    """For a linear model on a sparse matrix, where a shuffle changes few cells of a column."""
+    [network], likelihood = model.lead.networks, model.likelihood
+    outputs, donors = network.outputs(rows.values), np.roll(np.arange(len(rows.weights)), 1)
+    errors, shares = likelihood.deviance(outputs, rows.targets), rows.weights * rows.weights[donors]
+    changes, rises = (rows.values[donors] - rows.values).tocoo(), np.zeros(rows.values.shape[1])
+    for block in row_blocks(changes.nnz, outputs.shape[1]):
+        row, column = changes.row[block], changes.col[block]
+        moved = outputs[row] + changes.data[block, None] * network.coefs_[0][column]
+        gaps = likelihood.deviance(moved, rows.targets[row]) - errors[row]
+        rises += np.bincount(column, shares[row] * gaps, len(rises))
+    return rises / shares.sum(), likelihood.predictions(outputs)
+
+
+def _optimism(model: FittedModel, rows: Rows, predictions: Floats, n_rows: int) -> Floats:
+    """What each column would seem to be worth on the training rows if it were noise.
+
+    As in Mallows' Cp, that is twice the dispersion for each effective parameter, over the rows.
+    The effective parameters are shared equally among the inputs in use.
+    """
+    likelihood, count = model.likelihood, model.record.effective_parameters
+    outputs = likelihood.link(predictions)
+    squares = (rows.weights @ likelihood.slope(outputs, rows.targets) ** 2).sum()
+    dispersion = squares / (rows.weights @ likelihood.curvature(outputs, rows.targets)[0]).sum()
+    is_used = model.lead.networks[0].coefs_[0].any(axis=1)
+    used = np.bincount(model.lead.sources(model.encoding), is_used, model.encoding.n_columns)
+    spare_rows = max(n_rows - count / outputs.shape[1], 1)
+    return np.nan_to_num(2 * dispersion * count / spare_rows * used / (used.sum() + TINY))
+
+
+def importances_from_weights(model: FittedModel, first_layers: Sequence[Floats]) -> Floats:
+    """For a file that holds none: the standard deviation of a column's part in the first layer.
+
+    `first_layers` are weights on standardised numbers and on plain indicators.
+    """
+    encoding, sources = model.encoding, model.encoding.sources
+    frequencies = np.where(encoding.is_number, 0, model.lead.features.means.clip(0, 1))
+    weights = np.hstack(first_layers)
+    squares = np.where(encoding.is_number, 1, frequencies) * (weights**2).sum(axis=1)
+    means = np.zeros((encoding.n_columns, weights.shape[1]))
+    np.add.at(means, sources, frequencies[:, None] * weights)
+    variances = np.bincount(sources, squares) - (means**2).sum(axis=1)
+    return np.sqrt(variances.clip(0) / len(first_layers))
+
+
+def hide_from_selectors(encoding: Encoding) -> None:
+    """For ``coef_`` to call. scikit-learn's selectors take it to have one entry for each column.
+
+    They prefer it to ``feature_importances_`` and offer an estimator no way to say otherwise. So
+    where a column has several inputs, they alone are told that there is no ``coef_``.
+    """
+    asker = sys._getframe(2).f_code.co_name
+    if asker == "_get_feature_importances" and len(encoding.sources) != encoding.n_columns:
+        raise AttributeError("coef_ has one entry for each input; use feature_importances_.")
