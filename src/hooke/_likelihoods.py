@@ -18,6 +18,8 @@ _LEAST_SCALE = 1e-12
 """Of a constant target, relative to its size."""
 _ABSENT_CLASS = 1e-3
 """The rows that a class counts for in a fold that lacks it, so that its logit stays finite."""
+_LEAST_LOGIT = -36.0
+"""Relative to the largest. A class this unlikely changes no digit of the others' probabilities."""
 
 
 class TargetScaling(NamedTuple):
@@ -53,11 +55,27 @@ class Likelihood(ABC):
 
     @abstractmethod
     def curvature(self, outputs: Floats, targets: Floats) -> tuple[Floats, Floats | None]:
-        """``(a, b)`` such that half the second derivative of ``d`` is ``diag(a) − b bᵀ``."""
+        """``(a, b)`` such that half the second derivative of ``d`` is ``diag(a) − b bᵀ``.
+
+        Only many classes have a ``b``, and it equals ``a``.
+        """
 
     @abstractmethod
     def best_constant(self, targets: Floats, weights: Floats) -> Floats:
         """The outputs of the best model that reads no input."""
+
+    @property
+    def kink(self) -> tuple[float, float] | None:
+        """If ``d`` is two straight lines that meet at the target: `slope` below and above it."""
+        return None
+
+    def safe_curvature(self, outputs: Floats, targets: Floats) -> Floats | None:
+        """For a ``d`` with straight parts: a positive `curvature` whose parabola stays above it."""
+        return None
+
+    def deviance_and_slope(self, outputs: Floats, targets: Floats) -> tuple[Floats, Floats]:
+        """For NumPy arrays. A subclass may share work between the two."""
+        return self.deviance(outputs, targets), self.slope(outputs, targets)
 
     def n_outputs(self, targets: Floats) -> int:
         return int(targets.shape[1])
@@ -166,9 +184,26 @@ class Categorical(Likelihood):
     def slope(self, outputs: Array, targets: Array) -> Array:
         return self._means(outputs) - self._indicators(targets)
 
+    def deviance_and_slope(self, outputs: Floats, targets: Floats) -> tuple[Floats, Floats]:
+        if self.n_classes == 2:
+            return super().deviance_and_slope(outputs, targets)
+        given = np.arange(len(targets)), targets[:, 0].astype(int)
+        slope = outputs - outputs.max(axis=1, keepdims=True)
+        chosen = slope[given]
+        # Smaller probabilities would be subnormal in float32, where arithmetic is slow.
+        sums = np.exp(np.maximum(slope, _LEAST_LOGIT, out=slope), out=slope).sum(axis=1)
+        slope *= 1 / sums[:, None]
+        slope[given] -= 1
+        return 2 * (np.log(sums) - chosen), slope
+
     def curvature(self, outputs: Floats, targets: Floats) -> tuple[Floats, Floats | None]:
-        means = self._means(outputs)
-        return (means * (1 - means), None) if self.n_classes == 2 else (means, means)
+        if self.n_classes == 2:
+            odds = np.exp(-np.abs(outputs))
+            return odds / (1 + odds) ** 2, None
+        means = outputs - outputs.max(axis=-1, keepdims=True)
+        np.exp(np.maximum(means, _LEAST_LOGIT, out=means), out=means)
+        means *= 1 / means.sum(axis=-1, keepdims=True)
+        return means, means
 
     def best_constant(self, targets: Floats, weights: Floats) -> Floats:
         counts = np.bincount(targets[:, 0].astype(int), weights, self.n_classes)

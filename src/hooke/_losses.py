@@ -152,6 +152,9 @@ class Huber(_Robust):
     def curvature(self, outputs: Floats, targets: Floats) -> tuple[Floats, None]:
         return (np.abs(outputs - targets) <= self.delta).astype(float), None
 
+    def safe_curvature(self, outputs: Floats, targets: Floats) -> Floats:
+        return self.delta / np.maximum(np.abs(outputs - targets), self.delta)
+
     def best_constant(self, targets: Floats, weights: Floats) -> Floats:
         from scipy.optimize import brentq
 
@@ -188,6 +191,10 @@ class Quantile(_Robust):
     level: float = 0.5
     name = "quantile"
     measure = "pinball_loss"
+
+    @property
+    def kink(self) -> tuple[float, float]:
+        return -self.level, 1 - self.level
 
     def deviance(self, outputs: Array, targets: Array) -> Array:
         return 2 * (self.slope(outputs, targets) * (outputs - targets)).sum(axis=-1)

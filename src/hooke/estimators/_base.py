@@ -26,7 +26,7 @@ from hooke.estimators._arguments import (
     Values,
 )
 from hooke.estimators._importance import importances_from_weights, measure_importances
-from hooke.estimators._linear_fit import with_complete_likelihood
+from hooke.estimators._linear_members import with_complete_likelihood
 from hooke.estimators._reading import read_task, read_values
 from hooke.estimators._summary import summary_html
 from hooke.estimators._task import Outcome, Task

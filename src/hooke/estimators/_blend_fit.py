@@ -10,7 +10,7 @@ from hooke._common import Floats
 from hooke.estimators import _blend_rows as rows
 from hooke.estimators._blend_members import Priors
 from hooke.estimators._exact_members import AdditiveSolver, constant_member
-from hooke.estimators._linear_fit import as_member
+from hooke.estimators._linear_members import as_member
 from hooke.estimators._network_fit import NetworkOptions, describe, target_bounds
 from hooke.estimators._task import Outcome, Task
 from hooke.linear._solver import Coefficients, LinearSolver

@@ -6,7 +6,7 @@ from typing import Any
 
 from hooke._likelihoods import Likelihood
 from hooke.estimators._exact_members import AdditiveSolver
-from hooke.estimators._linear_fit import plain_solver
+from hooke.estimators._linear_members import plain_solver
 from hooke.estimators._network_fit import NetworkOptions, make_folds, make_solver
 from hooke.estimators._task import Task
 from hooke.penalties import L2, InputSparsity, UnitSparsity

@@ -102,7 +102,7 @@ class AdditiveSolver:
         offsets = self.earlier.outputs(inputs)[0] if self.earlier else None
         problem = LinearProblem(
             Validation(own, validation.likelihood, splits),
-            inputs.matrix(),
+            inputs,
             self.likelihood,
             offsets,
             True,

@@ -31,8 +31,8 @@ from hooke.penalties import Penalty
 from hooke.search import Workers
 
 _NO_POSTERIOR = (
-    "Only L2 and Gaussian priors under squared error have a posterior here, on data small enough "
-    "for the closed form."
+    "Only L2 and Gaussian priors under squared error have this, on data small enough for the "
+    "closed form. For the spread of a prediction, predict_interval works on any model."
 )
 
 
@@ -71,6 +71,8 @@ class _Linear(Estimator):
         if self._earlier:
             if not isinstance(penalty.mean, _Linear):
                 raise ValueError("A linear model's prior needs a linear model as its mean.")
+            if self._earlier.likelihood.has_log_link != task.likelihood.has_log_link:
+                raise ValueError("A prior's model needs a loss with the same link as this one's.")
             penalty = copy.copy(penalty).set_params(mean=penalty.mean.coef_)
         options = LinearOptions(
             penalty,
@@ -81,6 +83,7 @@ class _Linear(Estimator):
             as_input_factors(self.input_factors, task.encoding),
             bool(self.standardize),
             bool(self.fit_intercept),
+            self._earlier,
         )
         return fit_linear(task, options, workers)
 
@@ -196,12 +199,11 @@ class LinearRegressor(_Linear, Regressor):
         if (posterior := model.record.posterior) is None:
             raise ValueError(_NO_POSTERIOR)
         spread = np.empty((values.shape[0], self.n_outputs_))
-        for block in row_blocks(values.shape[0], len(model.encoding.sources)):
-            rows = values[block].toarray() if sparse.issparse(values) else values[block]
-            rows = first_layer_inputs(model.encoding, model.lead.features, rows, float).matrix()
-            spread[block] = posterior.predictive_std(
-                rows.toarray() if sparse.issparse(rows) else rows
-            )[:, None]
+        width = model.encoding.n_dense + model.encoding.n_levels * (posterior.level_shares is None)
+        for block in row_blocks(values.shape[0], width):
+            rows = first_layer_inputs(model.encoding, model.lead.features, values[block], float)
+            is_sparse = sparse.issparse(rows.dense)
+            spread[block] = posterior.predictive_std(rows.dense if is_sparse else rows.matrix())
         return predictions, self._shaped(spread)
 
     @property

@@ -26,7 +26,7 @@ from hooke.estimators._arguments import (
 from hooke.estimators._base import Estimator, Grid
 from hooke.estimators._classifier import Classifier
 from hooke.estimators._inputs import as_input_factors
-from hooke.estimators._linear_fit import with_complete_likelihood
+from hooke.estimators._linear_members import with_complete_likelihood
 from hooke.estimators._reading import read_task
 from hooke.estimators._regressor import Regressor
 from hooke.estimators._task import Outcome, Task

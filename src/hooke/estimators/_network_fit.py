@@ -10,7 +10,7 @@ import numpy as np
 from hooke._common import Floats, HookeWarning
 from hooke._strengths import INCREASING, depth_factors
 from hooke.estimators._inputs import as_factors
-from hooke.estimators._linear_fit import plain_solver
+from hooke.estimators._linear_members import plain_solver
 from hooke.estimators._task import Outcome, Task
 from hooke.model._features import sample_of
 from hooke.model._fitted import Bounds

@@ -5,9 +5,14 @@ from scipy.linalg import qr_delete
 from scipy.linalg.lapack import dpotrf, dtrtrs
 
 from hooke._common import Floats, Indices
+from hooke._statistics import TINY
+from hooke.linear._iterative import warn_of_limit
 
 _JITTER = 1e-13
+"""The size of rounding errors, relative to the diagonal or to the largest pull."""
 _OPTIMAL = 1e-10
+"""A zero weight stays while its pull exceeds its threshold by less than this share."""
+_STEPS_PER_WEIGHT = 20
 
 
 class ActiveSet:
@@ -22,8 +27,8 @@ class ActiveSet:
         self, gram: Floats, ridge: Floats, cross: Floats, thresholds: Floats, start: Floats
     ) -> None:
         self._cross, self._thresholds, self._has_free = cross, thresholds, not thresholds.all()
-        self._noise = 1e-13 * np.abs(cross).max(initial=0)
-        self._gram, self._ridge = gram, ridge + _JITTER * gram.diagonal() + 1e-300
+        self._noise = _JITTER * np.abs(cross).max(initial=0)
+        self._gram, self._ridge = gram, ridge + _JITTER * gram.diagonal() + TINY
         active = np.flatnonzero(start)
         # Small weights are the likeliest to leave, which is cheapest from the end.
         active = active[np.argsort(-np.abs(start[active]))]
@@ -49,7 +54,7 @@ class ActiveSet:
     def solve(self, gamma: float, out: Floats) -> None:
         """Write the nonzero weights into `out`."""
         slack = self._thresholds * (gamma * (1 + _OPTIMAL)) + self._noise
-        for _ in range(20 * len(out) + 100):
+        for _ in range(most := _STEPS_PER_WEIGHT * (len(out) + 5)):
             active = self._settle(gamma)
             size = len(active)
             self._scattered[self._slots[:size]] = self._values[:size]
@@ -60,6 +65,8 @@ class ActiveSet:
                 break
             if not self._enter(int(worst), 1.0 if pull[worst] > 0 else -1.0):
                 slack[worst] = np.inf
+        else:
+            warn_of_limit(most)
         out[self._active[: self._size]] = self._values[: self._size]
 
     def _settle(self, gamma: float) -> Indices:
@@ -77,7 +84,7 @@ class ActiveSet:
                 break
             crossing = np.flatnonzero(agreement <= 0)
             distances = np.abs(values[crossing])
-            reach = distances / (distances - agreement[crossing] + 1e-300)
+            reach = distances / (distances - agreement[crossing] + TINY)
             values += reach.min() * (goal - values)
             self._leave(int(crossing[reach.argmin()]))
         return self._active[: self._size]

@@ -14,9 +14,8 @@ def meet_budget(solver: LinearSolver, budget: float) -> tuple[float, Fits]:
         return solver.fit(np.exp([log_gamma]))
 
     def excess(fits: Fits) -> float:
-        return (
-            float(solver.whole_factors @ solver.penalty.terms(fits.weights[0]).sum(axis=1)) - budget
-        )
+        terms = solver.penalty.terms(fits.weights[0]).sum(axis=1)
+        return float(solver.whole_shrinkage.factors @ terms) - budget
 
     # R(w) falls as γ rises, so step by decades to a bracket.
     high = start = float(np.log(solver.grid().origin))

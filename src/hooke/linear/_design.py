@@ -1,15 +1,19 @@
-"""The training rows of a linear model, centred and scaled, dense or sparse."""
+"""The training rows of a linear model, centred and scaled."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from hooke._common import Floats, Indices, Mask, lazy, row_blocks
 from hooke._likelihoods import Likelihood
-from hooke.linear._moments import Moments, take_rows
+from hooke._statistics import CONSTANT
+from hooke.linear._matrix import Matrix, sparse_moments, take_rows
+from hooke.linear._moments import Moments
+
+_SINGLE_RANGE = 1e12
+"""Squares and curvatures further than this from 1 could leave the range of float32."""
 
 
 class Fits(NamedTuple):
@@ -21,71 +25,13 @@ class Fits(NamedTuple):
     train_error: Floats
 
 
-@dataclass(frozen=True, eq=False)
-class Standardized:
-    """The matrix ``values − offsets``. A sparse one is centred without being filled."""
-
-    values: Any
-    offsets: Floats | None = None
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.values.shape
-
-    def __matmul__(self, right: Floats) -> Floats:
-        if self.offsets is None:
-            return self._product(self.values.T, right)
-        return self.values @ right - self.offsets @ right
-
-    def transposed_times(self, right: Floats) -> Floats:
-        if self.offsets is None:
-            return self._product(self.values, right)
-        return self.values.T @ right - np.outer(self.offsets, right.sum(axis=0))
-
-    @staticmethod
-    def _product(left: Floats, right: Floats) -> Floats:
-        """``leftᵀ right``, column by column in memory, which makes sums over the outputs quick."""
-        product = right.T.astype(left.dtype, copy=False) @ left
-        return product.T.astype(np.result_type(left, right), copy=False)
-
-    def squares_times(self, right: Floats) -> Floats:
-        """The transposed product with every entry squared."""
-        if self.offsets is None:
-            blocks = row_blocks(*self.shape, 1 << 17)
-            return sum(self._product(self.values[b] ** 2, right[b]) for b in blocks)  # type: ignore[return-value]
-        sums = self._centred_squares @ right + np.outer(self.offsets**2, right.sum(axis=0))
-        return np.maximum(sums, 0)
-
-    @lazy
-    def _centred_squares(self) -> Any:
-        """``(x − offset)² − offset²``, transposed, which is as sparse as the values."""
-        values = self.values.tocsc()
-        offsets = np.repeat(self.offsets, np.diff(values.indptr))  # type: ignore[arg-type]
-        squares = values.data * (values.data - 2 * offsets)
-        return sparse.csr_array((squares, values.indices, values.indptr), self.shape[::-1])
-
-    def columns(self, index: Indices) -> "Standardized":
-        if self.offsets is None:
-            return Standardized(self.values[:, index])
-        return Standardized(self.values[:, index], self.offsets[index])
-
-    def dense(self) -> Floats:
-        return self.values if self.offsets is None else self.values.toarray() - self.offsets
-
-    def row_gram(self) -> Floats:
-        if self.offsets is None:
-            values = self.values.astype(float, copy=False)
-            return values @ values.T
-        cross = self.values @ self.offsets
-        gram = (self.values @ self.values.T).toarray()
-        return gram - cross - cross[:, None] + self.offsets @ self.offsets
-
-
 @dataclass(eq=False)
 class Design:
     """Rows `index` of a data set, as ``Z = (inputs − center) / scale``."""
 
-    all_inputs: Any
+    all_inputs: Matrix
+    magnitudes: Floats
+    """What the user's inputs were divided by to give `all_inputs`; 1 unless they are extreme."""
     all_targets: Floats
     all_offsets: Floats | None
     """Added to the outputs: what a prior's mean predicts."""
@@ -94,9 +40,8 @@ class Design:
     likelihood: Likelihood
     fit_intercept: bool
     standardized: Mask
-    units: Floats
-    """Multiplies the scale, so that a penalty on ``Z``'s weights is the one asked for."""
-    tolerance: float
+    factor_roots: Floats
+    """Multiplies the scale, so that plain L2 on ``Z``'s weights is the penalty asked for."""
     find_moments: Callable[[], Moments] | None
     """Given where a Gram matrix is the cheap way to the answer."""
     is_rough: bool = False
@@ -123,34 +68,67 @@ class Design:
         return len(self.index), self.all_inputs.shape[1]
 
     @lazy
+    def _best_constant(self) -> Floats:
+        return self.likelihood.best_constant(self.targets, self.weights)
+
+    @lazy
     def constant(self) -> Floats:
-        """The biases of the model with no weights."""
-        best = self.likelihood.best_constant(self.targets, self.weights)
+        """The biases of the model with no weights. With offsets, they are only a start."""
+        best = self._best_constant
+        if self.all_offsets is not None:
+            best = best - self.weights @ self.offsets / self.total
         return best if self.fit_intercept else np.zeros_like(best)
+
+    @lazy
+    def null_error(self) -> float:
+        """The data term of the best constant: the size that tolerances are measured against."""
+        if self.likelihood.has_classes:
+            return self.total
+        return float(self.weights @ self.likelihood.deviance(self._null_outputs, self.targets))
+
+    @lazy
+    def null_curvature(self) -> float:
+        """The mean curvature of a row at the best constant. Classes have no scale to follow."""
+        if self.likelihood.is_quadratic or self.likelihood.has_classes:
+            return 1.0
+        found = self.likelihood.safe_curvature(self._null_outputs, self.targets)
+        if found is None:
+            found = self.likelihood.curvature(self._null_outputs, self.targets)[0]
+        mean = float(self.weights @ found.mean(axis=1)) / self.total
+        return mean if 1e-200 < mean < 1e200 else 1.0
+
+    @property
+    def _null_outputs(self) -> Floats:
+        return np.broadcast_to(self._best_constant, (len(self.index), len(self._best_constant)))
 
     @lazy
     def _moments(self) -> Moments | None:
         return self.find_moments() if self.find_moments else None
 
-    def _blocks(self) -> Iterator[tuple[slice, Floats]]:
-        for block in row_blocks(*self.shape, 1 << 16):
-            yield block, take_rows(self.all_inputs, self.index[block])
+    def _dense_blocks(self) -> Iterator[tuple[slice, Floats]]:
+        dense = self.all_inputs.dense
+        for block in row_blocks(len(self.index), dense.shape[1], 1 << 16):
+            yield block, take_rows(dense, self.index[block])
+
+    @lazy
+    def _sparse_rows(self) -> Any:
+        return take_rows(self.all_inputs.sparse, self.index)
 
     def _mean_and_variance(self) -> tuple[Floats, Floats]:
-        shares = self.weights / self.total
-        if sparse.issparse(self.all_inputs):
-            rows = self.all_inputs[self.index]
-            mean, zeros = shares @ rows, np.maximum(1 - shares @ (rows != 0), 0)
-            rows.data = (rows.data - mean[rows.indices]) ** 2
-            return mean, shares @ rows + mean**2 * np.where(zeros > 1e-12, zeros, 0)
-        # Sums about one of the rows, which keeps a large offset out of them.
-        origin = self.all_inputs[self.index[shares.argmax()]].astype(float)
-        sums, squares = np.zeros((2, self.shape[1]))
-        for block, rows in self._blocks():
+        inputs, shares = self.all_inputs, self.weights / self.total
+        # Sums about one of the rows, which keeps a large offset out of them. With no missing or
+        # extreme values to allow for, this takes a quarter of the time of `mean_and_spread`.
+        origin = inputs.dense[self.index[shares.argmax()]].astype(float)
+        sums, squares = np.zeros((2, len(origin)))
+        for block, rows in self._dense_blocks():
             rows = rows - origin
             sums += shares[block] @ rows
             squares += shares[block] @ np.square(rows, out=rows)
-        return origin + sums, squares - sums**2
+        mean, variance = origin + sums, squares - sums**2
+        if inputs.sparse is None:
+            return mean, variance
+        own_mean, own_variance = sparse_moments(self._sparse_rows, self.weights)
+        return inputs.joined(mean, own_mean), inputs.joined(variance, own_variance)
 
     @lazy
     def mean_and_spread(self) -> tuple[Floats, Floats]:
@@ -160,7 +138,8 @@ class Design:
             mean = self._moments.mean[: self.shape[1]]
             variance = self._moments.scatter.diagonal()[: self.shape[1]] / self.total
         spread = np.sqrt(np.maximum(variance, 0))
-        return mean, np.where(spread > self.tolerance * np.abs(mean), spread, 0)
+        rounding = max(CONSTANT, float(np.finfo(self.all_inputs.dense.dtype).eps))
+        return mean, np.where(spread > rounding * np.abs(mean), spread, 0)
 
     @lazy
     def center(self) -> Floats:
@@ -170,7 +149,7 @@ class Design:
     def scale(self) -> Floats:
         """Infinite for a column that holds nothing."""
         mean, spread = self.mean_and_spread
-        scale = np.where(self.standardized & (spread > 0), spread, 1.0) * self.units
+        scale = np.where(self.standardized & (spread > 0), spread, 1.0) * self.factor_roots
         return np.where((spread == 0) & (mean == self.center), np.inf, scale)
 
     @lazy
@@ -180,28 +159,37 @@ class Design:
         return (spread**2 + (mean - self.center) ** 2) / self.scale**2
 
     @lazy
-    def matrix(self) -> Standardized:
-        if sparse.issparse(self.all_inputs):
-            rows = self.all_inputs[self.index]
-            rows.data /= self.scale[rows.indices]
-            return Standardized(rows.tocsc(), self.center / self.scale)
-        squares = self.mean_squares[self.mean_squares > 0]
-        is_single = self.is_rough and ((squares > 1e-16) & (squares < 1e16)).all()
+    def matrix(self) -> Matrix:
+        inputs, (places, _) = self.all_inputs, self.all_inputs.places
+        dtype: type = float
+        if self.is_rough:
+            row = self.null_curvature * self.total / len(self.index)
+            sizes = np.append(self.mean_squares[self.mean_squares > 0], row)
+            dtype = np.float32 if np.abs(np.log(sizes)).max() < np.log(_SINGLE_RANGE) else float
+        shape = len(self.index), inputs.dense.shape[1]
         # Wide data is read a few columns at a time.
-        order: Any = "F" if self.shape[1] > self.shape[0] else "C"
-        values = np.empty(self.shape, np.float32 if is_single else float, order)
-        for block, rows in self._blocks():
-            np.multiply(rows - self.center, 1 / self.scale, out=values[block], casting="same_kind")
-        return Standardized(values)
+        values = np.empty(shape, dtype, "F" if shape[1] > shape[0] else "C")
+        center, inverse = self.center[places], 1 / self.scale[places]
+        for block, rows in self._dense_blocks():
+            np.multiply(rows - center, inverse, out=values[block], casting="same_kind")
+        if inputs.sparse is None:
+            return Matrix(values)
+        own = Matrix(values, self._sparse_rows, inputs.is_sparse).divided_sparse(self.scale)
+        del self._sparse_rows
+        return Matrix(values, own.tocsc(), inputs.is_sparse, self._sparse_offsets)
 
-    def standardize(self, rows: Indices) -> Standardized:
+    @lazy
+    def _sparse_offsets(self) -> Floats:
+        return (self.center / self.scale)[self.all_inputs.places[1]]
+
+    def standardize(self, rows: Indices) -> Matrix:
         """Any rows of the data set, scaled as the training rows are."""
-        values = take_rows(self.all_inputs, rows)
-        if sparse.issparse(values):
-            return Standardized(values.multiply(1 / self.scale).tocsr(), self.center / self.scale)
-        values = values - self.center
-        values *= 1 / self.scale
-        return Standardized(values)
+        raw, (places, _) = self.all_inputs.rows(rows), self.all_inputs.places
+        values = raw.dense - self.center[places]
+        values *= 1 / self.scale[places]
+        if raw.sparse is None:
+            return Matrix(values)
+        return Matrix(values, raw.divided_sparse(self.scale), raw.is_sparse, self._sparse_offsets)
 
     @lazy
     def centered_targets(self) -> Floats:
@@ -224,10 +212,18 @@ class Design:
         gram *= inverse[:, None]
         return gram, scatter[:n_inputs, n_inputs:] * inverse[:, None]
 
-    def pull_at_zero(self) -> Floats:
-        """Half the size of the data term's gradient where every weight is zero."""
+    def pulls(self, outputs: Floats) -> Floats:
+        """Half the data term's gradient by the weights, where the biases are at their best."""
+        slopes = self.likelihood.slope(outputs, self.targets) * self.weights[:, None]
+        if self.likelihood.kink and self.fit_intercept:
+            # Rows on the kink may take any slope between its two, and balance the others.
+            distances = np.abs(outputs - self.targets)
+            on_kink = (distances == distances.min(axis=0)) * self.weights[:, None]
+            slopes -= on_kink * (slopes.sum(axis=0) / on_kink.sum(axis=0))
+        return self.matrix.transposed_times(slopes)
+
+    def pulls_at_zero(self) -> Floats:
+        """`pulls` where every weight is zero."""
         if self._moments is not None:
-            return np.abs(self.normal_equations[1])
-        outputs = np.zeros((len(self.index), 1)) + self.constant + self.offsets
-        residuals = self.likelihood.slope(outputs, self.targets) * self.weights[:, None]
-        return np.abs(self.matrix.transposed_times(residuals))
+            return -self.normal_equations[1]
+        return self.pulls(np.zeros((len(self.index), 1)) + self.constant + self.offsets)

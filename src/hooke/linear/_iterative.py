@@ -1,103 +1,154 @@
-"""A rough minimum of a quadratic plus L1, where only products with its matrix are affordable."""
+"""The minimum of a quadratic plus a penalty, from products with the quadratic's matrix."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from hooke._common import Floats, Mask
-from hooke.penalties import L1
+from hooke._common import Floats, HookeWarning, Mask
+from hooke.penalties import L1, Penalty
 from hooke.search import stop_if_interrupted
 
-_MOST_PRODUCTS = 250
-_ENOUGH = 3e-3
-"""The share of the squared gradient that may remain."""
+Operator = Callable[[Floats], Floats]
+
+MOST_PRODUCTS = 250
+"""For one step of Newton's method, which need not be exact."""
+ROUGHLY = 3e-3
+"""The share of the squared gradient that may remain after such a step."""
 _SETTLED = 5
+"""After so many proximal steps with the same signs, conjugate gradients take over."""
 _MOST_CROSSINGS = 3
 """With the signs fixed there may be no minimum: classes can shift together at no cost."""
 
 
+def warn_of_limit(steps: int) -> None:
+    warnings.warn(
+        f"The linear solver stopped after {steps:,} steps, short of the minimum. A stronger gamma, "
+        "or standardize=True, makes the problem easier.",
+        HookeWarning,
+        stacklevel=3,
+    )
+
+
+def conjugate_gradients(
+    times: Operator,
+    precondition: Operator,
+    goal: Floats,
+    enough: float | None = None,
+    most: int = MOST_PRODUCTS,
+    gives_up: Callable[[Floats], bool] | None = None,
+) -> tuple[Floats, bool]:
+    """Solve ``Hx = goal``, and say whether that took fewer than `most` products.
+
+    It stops once the residual's preconditioned square is at most `enough`, or by default roughly.
+    """
+    solution, residual, direction = np.zeros_like(goal), goal.copy(), precondition(goal)
+    size = np.vdot(residual, direction)
+    enough = ROUGHLY * size if enough is None else enough
+    for _ in range(most):
+        stop_if_interrupted()
+        if size <= enough or (gives_up and gives_up(solution)):
+            return solution, True
+        image = times(direction)
+        if (curvature := np.vdot(direction, image)) <= 0:
+            return solution, True
+        solution += size / curvature * direction
+        residual -= size / curvature * image
+        scaled = precondition(residual)
+        size, previous = np.vdot(residual, scaled), size
+        direction = scaled + size / previous * direction
+    return solution, False
+
+
 @dataclass(frozen=True, eq=False)
 class Quadratic:
-    """``gradientᵀs + ½ sᵀHs + Σ thresholds·|theta + s|``, as a function of the step ``s``."""
+    """``gradientᵀs + ½ sᵀHs + Σ thresholds · terms(theta + s)``, as a function of the step ``s``.
 
-    times: Callable[[Floats], Floats]
+    The penalty covers the rows that `thresholds` has, so a last row of biases is free.
+    """
+
+    times: Operator
     """The product with ``H``."""
     inverse: Floats
     """Of its diagonal; zero for an entry that must not move."""
     gradient: Floats
     thresholds: Floats
     theta: Floats
+    penalty: Penalty
 
-    def step(self) -> Floats:
-        """Proximal steps find the signs, then conjugate gradients the sizes."""
-        if not self.thresholds.any():
-            return self._conjugate_gradients(-self.gradient, self.inverse)
-        step, image = self._proximal_steps()
-        signs = np.sign(self.theta + step) * (self.thresholds > 0)
+    def rough_step(self) -> Floats:
+        """For L1, proximal steps find the signs, and then conjugate gradients the sizes."""
+        step, image, _ = self.proximal_steps()
+        if type(self.penalty) is not L1:
+            return step
+        limits = np.zeros_like(step)
+        limits[: len(self.thresholds)] = self.thresholds
+        signs, crossings = np.sign(self.theta + step) * (limits > 0), 0
 
         def passing(further: Floats) -> Mask:
             return (self.theta + step + further) * signs < 0
 
-        further = self._conjugate_gradients(
-            -(self.gradient + image + self.thresholds * signs),
-            self.inverse * ((signs != 0) | (self.thresholds == 0)),
-            lambda further: passing(further).any(),
-        )
-        to_beat = self._value(step, image)
+        def gives_up(further: Floats) -> bool:
+            nonlocal crossings
+            crossings += bool(passing(further).any())
+            return crossings > _MOST_CROSSINGS
+
+        def value(step: Floats, image: Floats) -> float:
+            shift = limits * (np.abs(self.theta + step) - np.abs(self.theta))
+            return float(np.vdot(self.gradient + image / 2, step) + shift.sum())
+
+        inverse = self.inverse * ((signs != 0) | (limits == 0))
+        goal = -(self.gradient + image + limits * signs)
+        further, _ = conjugate_gradients(self.times, inverse.__mul__, goal, gives_up=gives_up)
+        to_beat = value(step, image)
         for length in (1, 0.3, 0.1, 0.01):
             trial = np.where(passing(length * further), -self.theta, step + length * further)
-            if self._value(trial, self.times(trial)) < to_beat:
+            if value(trial, self.times(trial)) < to_beat:
                 return trial
         return step
 
-    def _value(self, step: Floats, image: Floats) -> float:
-        shift = self.thresholds * (np.abs(self.theta + step) - np.abs(self.theta))
-        return float(np.vdot(self.gradient + image / 2, step) + shift.sum())
+    def proximal_steps(
+        self, enough: float | None = None, most: int = MOST_PRODUCTS
+    ) -> tuple[Floats, Floats, bool]:
+        """FISTA with restarts, until a move's square is at most `enough`, or by default roughly.
 
-    def _proximal_steps(self) -> tuple[Floats, Floats]:
-        """Accelerated, until the signs stay the same. Returns the step and its product."""
+        Returns the step, its product with ``H``, and whether `most` products sufficed.
+        """
         step = image = ahead = ahead_image = np.zeros_like(self.theta)
-        rate, run, settled = 1.0, 0, 0
-        diagonal = 1 / np.where(self.inverse > 0, self.inverse, np.inf)
-        for _ in range(_MOST_PRODUCTS):
+        rate, run, settled, n_penalised = 1.0, 0, 0, len(self.thresholds)
+        inverse, is_l1 = self.inverse, type(self.penalty) is L1
+        if not is_l1:
+            inverse = self._pooled_inverse()
+        diagonal = 1 / np.where(inverse > 0, inverse, np.inf)
+        for _ in range(most):
             stop_if_interrupted()
-            sizes = rate * self.inverse
-            moved = self.theta + ahead - sizes * (self.gradient + ahead_image)
-            new = L1().prox(moved, sizes * self.thresholds) - self.theta
+            sizes = rate * inverse
+            new = self.theta + ahead - sizes * (self.gradient + ahead_image)
+            reach = sizes[:n_penalised] * self.thresholds
+            new[:n_penalised] = self.penalty.prox(new[:n_penalised], reach)
+            new -= self.theta
             move = new - ahead
-            change = self.times(move)
-            if rate * np.vdot(move, change) > np.vdot(move, diagonal * move):
+            change, pushed = self.times(move), diagonal * move
+            if rate * np.vdot(move, change) > (1 + 1e-9) * (size := np.vdot(move, pushed)):
                 rate /= 2
                 continue
-            is_same = np.array_equal(np.sign(self.theta + new), np.sign(self.theta + step))
-            settled = (settled + 1) * is_same
-            run = 0 if np.vdot(diagonal * move, new - step) < 0 else run + 1
+            if is_l1:
+                is_same = np.array_equal(np.sign(self.theta + new), np.sign(self.theta + step))
+                settled = (settled + 1) * is_same
+            run = 0 if np.vdot(pushed, new - step) < 0 else run + 1
             momentum, new_image = run / (run + 3), ahead_image + change
             ahead, step = new + momentum * (new - step), new
             ahead_image, image = new_image + momentum * (new_image - image), new_image
-            if settled == _SETTLED:
-                break
-        return step, image
+            enough = ROUGHLY * size / rate**2 if enough is None else enough
+            if settled == _SETTLED or (not is_l1 and size / rate**2 <= enough):
+                return step, image, True
+        return step, image, False
 
-    def _conjugate_gradients(
-        self, goal: Floats, inverse: Floats, changes_sign: Callable[[Floats], object] | None = None
-    ) -> Floats:
-        """Solve ``Hx = goal`` for the entries where `inverse` is not zero."""
-        solution, residual, direction = np.zeros_like(goal), goal.copy(), inverse * goal
-        size = np.vdot(residual, direction)
-        enough, crossings = _ENOUGH * size, 0
-        for _ in range(_MOST_PRODUCTS):
-            stop_if_interrupted()
-            if size <= enough or crossings > _MOST_CROSSINGS:
-                break
-            image = self.times(direction)
-            if (curvature := np.vdot(direction, image)) <= 0:
-                break
-            solution += size / curvature * direction
-            residual -= size / curvature * image
-            scaled = inverse * residual
-            size, previous = np.vdot(residual, scaled), size
-            direction = scaled + size / previous * direction
-            crossings += bool(changes_sign and changes_sign(solution))
-        return solution
+    def _pooled_inverse(self) -> Floats:
+        """A group's proximal step needs one step size for all its weights."""
+        inverse, n_penalised = self.inverse.copy(), len(self.thresholds)
+        by_input = inverse[:n_penalised].min(axis=1, keepdims=True) + 0 * inverse[:n_penalised]
+        pooled = self.penalty.pool(1 / np.where(by_input > 0, by_input, np.inf))
+        inverse[:n_penalised] = 1 / np.where(pooled > 0, pooled, np.inf)
+        return inverse

@@ -1,20 +1,36 @@
-"""Newton's method for the elastic-net family under any loss, along a path of strengths."""
-
-import warnings
+"""Newton's method for any smooth loss and any penalty, along a path of strengths."""
 
 import numpy as np
 from scipy.linalg.lapack import dpotrs
 
-from hooke._common import Floats, HookeWarning, row_blocks
+from hooke._common import Floats
+from hooke._likelihoods import Likelihood
+from hooke._statistics import TINY
 from hooke.linear._active_set import ActiveSet
-from hooke.linear._design import Design, Standardized
-from hooke.linear._iterative import Quadratic
+from hooke.linear._design import Design
+from hooke.linear._hessian import Hessian, outputs_of, pull_back
+from hooke.linear._iterative import Quadratic, conjugate_gradients, warn_of_limit
+from hooke.linear._matrix import Matrix
+from hooke.linear._shrinkage import Shrinkage
 from hooke.search import stop_if_interrupted
 
 _MAX_STEPS = 200
 _DENSE_PARAMETERS = 1200
-_DENSE_FLOPS = 4e9
+_DENSE_FLOPS = 1e9
+"""The most that a Hessian for many outputs, or of sparse inputs, may cost to build."""
 _CHEAP_FLOPS = 2e6
+"""A Hessian that costs less is built anew at every step."""
+_DAMPING = 1e-11
+"""Of the diagonal. It fixes directions that change nothing, such as a shift of every logit."""
+_SUFFICIENT = 1e-4
+"""The share of its promised gain that a step must deliver."""
+_ROUNDING = 1e-14
+_SHORTEST = 1e-12
+_HARMLESS = 1e-6
+"""A promised gain below this share of E may be rounding error, if no step can deliver it."""
+_LEAST_CAUTION = 1e-9
+_STALE = 4.0
+"""A preconditioner is kept until γ has changed by this factor."""
 
 
 class Newton:
@@ -24,108 +40,146 @@ class Newton:
     it converges quickly. Large ones solve it roughly, from products with the Hessian.
     """
 
-    def __init__(self, design: Design, matrix: Standardized, start: Floats, tolerance: float):
-        self._design, self._matrix, self._tolerance = design, matrix, tolerance
-        self._weights = design.weights[:, None]
+    def __init__(
+        self,
+        design: Design,
+        matrix: Matrix,
+        shrinkage: Shrinkage,
+        start: Floats,
+        tolerance: float,
+        likelihood: Likelihood | None = None,
+    ) -> None:
+        self._design, self._shrinkage = design, shrinkage
+        self._likelihood, self._targets = likelihood or design.likelihood, design.targets
         flops = matrix.shape[0] * start.size**2
-        is_sparse = matrix.offsets is not None
-        self._is_dense = start.size <= _DENSE_PARAMETERS and flops <= _DENSE_FLOPS / 20**is_sparse
-        if self._is_dense:
-            self._matrix = Standardized(matrix.dense())
-        else:
-            self._tolerance *= 30  # the last step, which is kept, gains more than that
+        self._is_dense = start.size <= _DENSE_PARAMETERS and _is_worth_building(
+            matrix, start.shape[1], flops, bool(shrinkage.share)
+        )
+        self._matrix = Matrix(matrix.toarray()) if self._is_dense else matrix
+        # The last step, which is kept, gains more than 30 times what it leaves.
+        self._tolerance = tolerance if self._is_dense else 30 * tolerance
+        if not shrinkage.is_l1:  # its value is known to fewer digits
+            self._tolerance = max(self._tolerance, _ROUNDING / 10)
         self._is_cheap = flops <= _CHEAP_FLOPS
         self._hessian: Floats | None = None
-        self._accept(start, self._apply(start) + design.offsets)
+        self._blocks: tuple[float, Floats | None] | None = None
+        self._caution, self._has_flats = 1.0, False
+        self.move_to(start)
 
-    def solve(self, l1: Floats, l2: Floats) -> Floats:
-        """The minimum with the penalty ``Σ l1·|w| + l2·w²``, factors given per input."""
-        thresholds, ridge = (np.append(f, 0)[:, None] + 0 * self.theta for f in (l1 / 2, l2))
+    def move_to(self, theta: Floats) -> None:
+        outputs = outputs_of(self._matrix, theta) + self._design.offsets
+        self._accept(theta, outputs, *self._evaluate(outputs))
 
-        def penalty(theta: Floats) -> float:
-            return float((thresholds * np.abs(theta) + ridge / 2 * theta**2).sum())
+    def change_loss(self, likelihood: Likelihood, targets: Floats) -> None:
+        self._likelihood, self._targets, self._hessian, self._blocks = (
+            likelihood,
+            targets,
+            None,
+            None,
+        )
+        self._caution = max(self._caution, 0.1)
+        self._accept(self.theta, self.outputs, *self._evaluate(self.outputs))
 
-        last_gain = np.inf
-        floor = 1e-9 * self._design.total * max(float(np.var(self._design.targets)), 1e-300)
-        for _ in range(_MAX_STEPS):
+    def solve(self, gamma: float) -> Floats:
+        factors, share, penalty = self._shrinkage
+        thresholds = (gamma * share / 2 * factors)[:, None]
+        ridge = np.append(gamma * (1 - share) * factors, 0)[:, None] + 0 * self.theta
+
+        def value_of(theta: Floats) -> float:
+            own = (thresholds * penalty.terms(theta[:-1])).sum() if share else 0
+            return float(own + np.vdot(ridge * theta, theta) / 2)
+
+        last_gain, floor = np.inf, 1e-9 * self._design.null_error + TINY
+        for count in range(_MAX_STEPS):
             stop_if_interrupted()
             theta, gradient = self.theta, self._gradient + ridge * self.theta
-            value = self.error / 2 + penalty(theta)
-            find_step = self._exact_step if self._is_dense else self._truncated_step
-            step = find_step(gradient, thresholds, ridge)
-            shift = (thresholds * (np.abs(theta + step) - np.abs(theta))).sum()
-            gain = -float((gradient * step).sum() + shift)
+            value, is_fresh = self.error / 2 + value_of(theta), self._hessian is None
+            step = self._exact_step(gradient, thresholds, ridge) if self._is_dense else None
+            if step is None:
+                step = self._truncated_step(gradient, thresholds, ridge, gamma)
+            gain = -float(np.vdot(gradient, step))
+            if share:
+                growth = penalty.terms(theta[:-1] + step[:-1]) - penalty.terms(theta[:-1])
+                gain -= float((thresholds * growth).sum())
             if abs(gain) <= self._tolerance * (value + floor):
                 return theta + step
-            slope = self._gradient
-            change, length = self._apply(step), 1.0
-            while length > 1e-8:
+            before, change, length = self._gradient, outputs_of(self._matrix, step), 1.0
+            while length > _SHORTEST:
                 outputs = self.outputs + length * change
-                error = self._error(outputs)
-                fall = value - error / 2 - penalty(theta + length * step)
-                if fall >= 1e-4 * length * gain - 1e-14 * value:
-                    self._accept(theta + length * step, outputs, error)
+                error, slopes = self._evaluate(outputs)
+                fall = value - error / 2 - value_of(theta + length * step)
+                if fall >= _SUFFICIENT * length * gain - _ROUNDING * value:
                     break
-                length /= 2
-            else:
-                break
-            if self._is_cheap or length < 0.5 or gain > 0.3 * last_gain:
+                length /= 2 if length > 0.2 else 8
+            if length <= _SHORTEST or (length < 1 and gain < 100 * _ROUNDING * value):
+                if gain <= _HARMLESS * (value + floor):
+                    return theta
+                if is_fresh:
+                    warn_of_limit(count + 1)
+                    return theta
+                self._hessian = None
+                continue
+            self._accept(theta + length * step, outputs, error, slopes)
+            if self._has_flats:
+                caution = self._caution * (0.1 if length == 1 else 1 / length)
+                self._caution, self._hessian = min(max(caution, _LEAST_CAUTION), 1.0), None
+            elif self._likelihood.is_quadratic:
+                pass
+            elif self._is_cheap or length < 0.5 or gain > 0.3 * last_gain:
                 self._hessian = None
             else:
-                self._update_hessian(length * step, self._gradient - slope)
+                self._update_hessian(length * step, self._gradient - before)
             last_gain = gain
-        else:
-            warnings.warn(
-                f"The linear solver stopped after {_MAX_STEPS} steps, short of the minimum. A "
-                "stronger gamma, or standardize=True, makes the problem easier.",
-                HookeWarning,
-                stacklevel=2,
-            )
+        warn_of_limit(_MAX_STEPS)
         return self.theta
 
-    def _apply(self, theta: Floats) -> Floats:
-        outputs = self._matrix @ theta[:-1]
-        outputs += theta[-1]
-        return outputs
+    def _evaluate(self, outputs: Floats) -> tuple[float, Floats]:
+        deviances, slopes = self._likelihood.deviance_and_slope(outputs, self._targets)
+        return float(self._design.weights @ deviances), slopes
 
-    def _pull_back(self, residuals: Floats) -> Floats:
-        bias = residuals.sum(axis=0) * self._design.fit_intercept
-        return np.vstack([self._matrix.transposed_times(residuals), bias])
+    def _accept(self, theta: Floats, outputs: Floats, error: float, slopes: Floats) -> None:
+        self.theta, self.outputs, self.error = theta, outputs, error
+        slopes = slopes * self._design.weights[:, None]
+        self._gradient = pull_back(self._matrix, slopes, self._design.fit_intercept)
 
-    def _error(self, outputs: Floats) -> float:
-        return float(
-            self._design.weights @ self._design.likelihood.deviance(outputs, self._design.targets)
-        )
+    def _curvature(self) -> Hessian:
+        own, probabilities = self._likelihood.curvature(self.outputs, self._targets)
+        safe = self._likelihood.safe_curvature(self.outputs, self._targets)
+        if safe is not None:
+            # Where the loss is straight, a Newton step could be endless. Some of the safe
+            # curvature is mixed in, and less after every step that succeeds.
+            own, self._has_flats = own + self._caution * (safe - own), True
+        own = own * self._design.weights[:, None]
+        return Hessian(self._matrix, own, probabilities, self._design.fit_intercept)
 
-    def _accept(self, theta: Floats, outputs: Floats, error: float | None = None) -> None:
-        self.theta, self.outputs = theta, outputs
-        self.error = self._error(outputs) if error is None else error
-        self.residuals = (
-            self._design.likelihood.slope(outputs, self._design.targets) * self._weights
-        )
-        self._gradient = self._pull_back(self.residuals)
-
-    def _exact_step(self, gradient: Floats, thresholds: Floats, ridge: Floats) -> Floats:
+    def _exact_step(self, gradient: Floats, thresholds: Floats, ridge: Floats) -> Floats | None:
         if self._hessian is None:
-            self._hessian = self._build_hessian()
-        hessian, theta = self._hessian, self.theta.T.ravel()
-        # Adding a constant to every class's logit changes nothing: damping fixes that freedom.
-        diagonal = ridge.T.ravel() + 1e-11 * hessian.diagonal() + 1e-30
+            self._hessian = self._curvature().toarray()
+        hessian, theta, shape = self._hessian, self.theta.T.ravel(), self.theta.shape[::-1]
+        diagonal = ridge.T.ravel() + _DAMPING * hessian.diagonal() + TINY
+        if thresholds.any() and not self._shrinkage.is_l1:
+            damping = diagonal.reshape(shape).T
+
+            def times(direction: Floats) -> Floats:
+                return (hessian @ direction.T.ravel()).reshape(shape).T + damping * direction
+
+            inverse = self._inverse(hessian.diagonal().reshape(shape).T + ridge)
+            penalty = self._shrinkage.penalty
+            return Quadratic(times, inverse, gradient, thresholds, self.theta, penalty).rough_step()
         if thresholds.any():
             cross = hessian @ theta + diagonal * theta - gradient.T.ravel()
-            step = np.zeros_like(theta)
-            ActiveSet(hessian, diagonal, cross, thresholds.T.ravel(), theta).solve(1.0, step)
-            step -= theta
-        else:
-            damped = hessian.copy()
-            damped.flat[:: len(damped) + 1] += diagonal
-            try:
-                # NumPy's, because SciPy's threads would spin against those of the products.
-                factor = np.linalg.cholesky(damped.T)
-            except np.linalg.LinAlgError:
-                return self._truncated_step(gradient, thresholds, ridge)
-            step = -dpotrs(factor.T, gradient.T.ravel())[0]
-        return step.reshape(self.theta.shape[::-1]).T
+            step, limits = np.zeros_like(theta), np.tile(np.append(thresholds, 0), shape[0])
+            ActiveSet(hessian, diagonal, cross, limits, theta).solve(1.0, step)
+            return (step - theta).reshape(shape).T
+        damped = hessian.copy()
+        damped.flat[:: len(damped) + 1] += diagonal
+        try:
+            # NumPy's, because SciPy's threads would spin against those of the products.
+            factor = np.linalg.cholesky(damped.T)
+        except np.linalg.LinAlgError:
+            self._hessian = None
+            return None
+        return -dpotrs(factor.T, gradient.T.ravel())[0].reshape(shape).T
 
     def _update_hessian(self, step: Floats, change: Floats) -> None:
         """Fit it to the change of the gradient over the last step (BFGS)."""
@@ -139,46 +193,36 @@ class Newton:
         else:
             self._hessian = None
 
-    def _build_hessian(self) -> Floats:
-        """In the order of ``θ.T.ravel()``."""
-        width, n_outputs = self.theta.shape
-        hessian = np.zeros((self.theta.size,) * 2)
-        diagonal, rank_one = self._design.likelihood.curvature(self.outputs, self._design.targets)
-        dtype, roots = self._matrix.values.dtype, np.sqrt(self._weights)
-        for block in row_blocks(
-            len(diagonal), self.theta.size, max(1 << 17, 256 * self.theta.size)
-        ):
-            values = self._matrix.values[block]
-            rows = np.full((len(values), width), self._design.fit_intercept, dtype)
-            rows[:, :-1] = values
-            for k in range(n_outputs):
-                scaled = rows * (roots[block] * np.sqrt(diagonal[block, k, None])).astype(dtype)
-                own = slice(k * width, (k + 1) * width)
-                hessian[own, own] += scaled.T @ scaled
-            if rank_one is not None:
-                shares = (roots[block] * rank_one[block]).astype(dtype, order="C")
-                scaled = (shares[:, :, None] * rows[:, None]).reshape(len(rows), -1)
-                hessian -= scaled.T @ scaled
-        # It must stay positive definite through its rounding errors.
-        hessian.flat[:: len(hessian) + 1] *= 1 + 100 * np.finfo(dtype).eps
-        return hessian
-
-    def _truncated_step(self, gradient: Floats, thresholds: Floats, ridge: Floats) -> Floats:
-        diagonal, rank_one = self._design.likelihood.curvature(self.outputs, self._design.targets)
-        diagonal = diagonal * self._weights
-        own = diagonal if rank_one is None else diagonal * (1 - rank_one)
-        scales = np.vstack([self._matrix.squares_times(own), own.sum(axis=0)]) + ridge
-        dtype, damping = self._matrix.values.dtype, ridge + 1e-11 * scales
-        diagonal = diagonal.astype(dtype, copy=False)
-        rank_one = None if rank_one is None else rank_one.astype(dtype, copy=False)
-
-        def curve(direction: Floats) -> Floats:
-            change = self._apply(direction.astype(dtype, copy=False))
-            if rank_one is not None:
-                change -= np.einsum("ik,ik->i", change, rank_one)[:, None]
-            change *= diagonal
-            return self._pull_back(change) + damping * direction
-
-        inverse = 1 / (scales + 1e-300)
+    def _inverse(self, diagonal: Floats) -> Floats:
+        inverse = 1 / np.where(diagonal > TINY, diagonal, np.inf)
         inverse[-1] *= self._design.fit_intercept
-        return Quadratic(curve, inverse, gradient, thresholds, self.theta).step()
+        return inverse
+
+    def _truncated_step(
+        self, gradient: Floats, thresholds: Floats, ridge: Floats, gamma: float
+    ) -> Floats:
+        hessian = self._curvature()
+        damping, inverse = (
+            ridge + _DAMPING * hessian.diagonal,
+            self._inverse(hessian.diagonal + ridge),
+        )
+
+        def times(direction: Floats) -> Floats:
+            return hessian.times(direction) + damping * direction
+
+        if thresholds.any():
+            penalty = self._shrinkage.penalty
+            return Quadratic(times, inverse, gradient, thresholds, self.theta, penalty).rough_step()
+        built_at, blocks = self._blocks or (np.inf, None)
+        if self._has_flats or not 0 < built_at / _STALE <= gamma <= built_at * _STALE:
+            self._blocks = gamma, (blocks := hessian.block_inverses(ridge))
+        return conjugate_gradients(times, hessian.preconditioner(inverse, blocks), -gradient)[0]
+
+
+def _is_worth_building(matrix: Matrix, n_outputs: int, flops: float, has_l1: bool) -> bool:
+    """With one output, a dense Hessian costs only as much as a few dozen products with it."""
+    # Iterative steps are slower under L1, which has no block preconditioner.
+    allowed = _DENSE_FLOPS * (4 if has_l1 else 1)
+    if matrix.sparse is not None and 2 * matrix.n_sparse > matrix.shape[1]:
+        return flops <= allowed / 20
+    return n_outputs == 1 or flops <= allowed

@@ -5,19 +5,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hooke._common import Floats, Indices
+from hooke._common import Floats, Indices, Mask
 from hooke.linear._active_set import ActiveSet
-from hooke.linear._design import Design, Fits, Standardized
+from hooke.linear._design import Design, Fits
+from hooke.linear._iterative import Quadratic, warn_of_limit
+from hooke.linear._kinks import Multipliers
+from hooke.linear._matrix import Matrix
 from hooke.linear._newton import Newton
+from hooke.linear._shrinkage import Shrinkage
+from hooke.linear._sparse_ridge import sparse_ridge_path
 from hooke.linear._spectrum import row_space
-from hooke.penalties import Penalty
 from hooke.search import stop_if_interrupted
 
 _ALL_AT_ONCE = 100
 """With no more inputs than this, screening costs more than it saves."""
 _DENSE_WORKING_SET = 1500
+_SPARSE_WORKING_SET = 200
+"""The most sparse inputs that are worth a dense Gram matrix of their own."""
 _STRIDE = 0.65
 """Strengths down to this share of the last are checked against all inputs in one product."""
+_MOST_ROTATED_ROWS = 1000
+_MOST_PROXIMAL_STEPS = 50_000
 
 
 class Point(NamedTuple):
@@ -25,6 +33,8 @@ class Point(NamedTuple):
 
     theta: Floats
     error: float
+    slopes: Floats | None = None
+    """Of the rows, for a loss with a kink, where the outputs do not determine them."""
 
 
 Solve = Callable[[Floats], list[Point]]
@@ -43,63 +53,67 @@ def _as_fits(design: Design, points: list[Point]) -> Fits:
 def smooth_path(
     design: Design, factors: Floats, gammas: Floats, start: Floats, tolerance: float
 ) -> Fits:
-    """L2 by Newton's method. Each factor is 0 or 1."""
+    """Under L2. Each factor is 0 or 1."""
     n_rows, n_inputs = design.shape
-    if n_inputs < 1.5 * n_rows or n_rows > 1000 or not factors.all():
-        solve = _newton(design, design.matrix, factors, 0.0, start, tolerance)
+    if design.likelihood.is_quadratic:
+        return sparse_ridge_path(design, factors, gammas, start, tolerance)
+    if n_inputs < 1.5 * n_rows or n_rows > _MOST_ROTATED_ROWS or not factors.all():
+        solve = _newton(design, design.matrix, Shrinkage(factors), start, tolerance)
         return _as_fits(design, solve(gammas))
     matrix, combine = row_space(design)
     start = np.vstack([np.zeros((matrix.shape[1], start.shape[1])), design.constant])
-    solve = _newton(design, matrix, np.ones(matrix.shape[1]), 0.0, start, tolerance)
+    solve = _newton(design, matrix, Shrinkage(np.ones(matrix.shape[1])), start, tolerance)
     fits = _as_fits(design, solve(gammas))
     weights = combine(np.hstack(list(fits.weights))).reshape(n_inputs, len(gammas), -1)
     return fits._replace(weights=weights.swapaxes(0, 1))
 
 
-def is_screened(design: Design) -> bool:
+def is_screened(design: Design, shrinkage: Shrinkage) -> bool:
     """Whether `sparse_path` solves on a few inputs at a time."""
     is_narrow = design.shape[1] <= _ALL_AT_ONCE and not design.likelihood.is_quadratic
-    return design.find_moments is None and not is_narrow
+    return shrinkage.is_norm and design.find_moments is None and not is_narrow
 
 
 def sparse_path(
-    design: Design, factors: Floats, share: float, gammas: Floats, start: Floats, tolerance: float
+    design: Design, shrinkage: Shrinkage, gammas: Floats, start: Floats, tolerance: float
 ) -> Fits:
-    """L1 with this `share`, the rest L2."""
-    if is_screened(design):
-        return _as_fits(design, _screened(design, factors, share, gammas, start, tolerance))
+    """Under any penalty but L2."""
+    if is_screened(design, shrinkage):
+        return _as_fits(design, _screened(design, shrinkage, gammas, start, tolerance))
     if design.find_moments is not None:
-        solve = _lasso(design, *design.normal_equations, factors, share, start)
+        solve = _least_squares(design, *design.normal_equations, shrinkage, start, tolerance)
     else:
-        solve = _newton(design, design.matrix, factors, share, start, tolerance)
+        solve = _restricted(design, design.matrix, shrinkage, start, tolerance)
     return _as_fits(design, solve(gammas))
 
 
 def _newton(
-    design: Design,
-    matrix: Standardized,
-    factors: Floats,
-    share: float,
-    start: Floats,
-    tolerance: float,
+    design: Design, matrix: Matrix, shrinkage: Shrinkage, start: Floats, tolerance: float
 ) -> Solve:
-    newton = Newton(design, matrix, start, tolerance)
+    method = Multipliers if design.likelihood.kink else Newton
+    solver = method(design, matrix, shrinkage, start, tolerance)
 
     def solve(gamma: float) -> Point:
-        theta = newton.solve(gamma * share * factors, gamma * (1 - share) * factors)
-        return Point(theta, newton.error)
+        return Point(solver.solve(gamma), solver.error, getattr(solver, "slopes", None))
 
     return lambda gammas: list(map(solve, gammas))
 
 
-def _lasso(
-    design: Design, gram: Floats, cross: Floats, factors: Floats, share: float, start: Floats
+def _least_squares(
+    design: Design,
+    gram: Floats,
+    cross: Floats,
+    shrinkage: Shrinkage,
+    start: Floats,
+    tolerance: float,
 ) -> Solve:
-    """Least squares from the normal equations, each output by itself."""
+    """From the normal equations."""
+    factors, share, penalty = shrinkage
+    energy, thresholds = float(design.energy.sum()), share / 2 * factors
 
-    def solve(gammas: Floats) -> list[Point]:
+    def by_active_sets(gammas: Floats) -> list[Point]:
         thetas = np.zeros((len(gammas), *start.shape))
-        thetas[:, -1], thresholds = start[-1], share / 2 * factors
+        thetas[:, -1] = start[-1]
         for k, pull in enumerate(cross.T):
             last, active_set = start[:-1, k], None
             for gamma, weights in zip(gammas.tolist(), thetas[:, :-1, k], strict=True):
@@ -111,57 +125,71 @@ def _lasso(
         # At the minimum, Gw = c − t·sign(w) − ridge·w on the nonzero weights.
         w = thetas[:, :-1]
         penalties = ((1 - share) * w * w + share / 2 * np.abs(w)).sum(axis=2) @ factors
-        errors = design.energy.sum() - np.einsum("gik,ik->g", w, cross) - gammas * penalties
+        errors = energy - np.einsum("gik,ik->g", w, cross) - gammas * penalties
         return list(map(Point, thetas, errors))
 
-    return solve
+    def by_proximal_steps(gammas: Floats) -> list[Point]:
+        points, weights, diagonal = [], start[:-1], gram.diagonal()[:, None] + 0 * cross
+        inverse, error = 1 / np.where(diagonal > 0, diagonal, np.inf), energy
+        for gamma in gammas:
+            limits, gradient = gamma * thresholds[:, None], gram @ weights - cross
+            model = Quadratic(gram.__matmul__, inverse, gradient, limits, weights, penalty)
+            # A move understates the distance from the minimum where inputs are correlated.
+            enough = 1e-3 * tolerance * max(error, 1e-6 * energy)
+            step, image, is_done = model.proximal_steps(enough, _MOST_PROXIMAL_STEPS)
+            if not is_done:
+                warn_of_limit(_MOST_PROXIMAL_STEPS)
+            weights = weights + step
+            error = energy + float(np.vdot(weights, gradient + image - cross))
+            points.append(Point(np.vstack([weights, start[-1]]), error))
+        return points
+
+    return by_active_sets if shrinkage.is_l1 else by_proximal_steps
 
 
 def _screened(
-    design: Design, factors: Floats, share: float, gammas: Floats, start: Floats, tolerance: float
+    design: Design, shrinkage: Shrinkage, gammas: Floats, start: Floats, tolerance: float
 ) -> list[Point]:
     """Solve on a working set of inputs, then check the optimality conditions on all of them."""
     points: list[Point] = []
-    theta, weights = start, design.weights[:, None]
-    limits = share / 2 * np.maximum(factors, 1e-300)
+    theta, weights, n_outputs = start, design.weights[:, None], start.shape[1]
 
-    def entry_strengths(matrix: Standardized, thetas: list[Floats]) -> Floats:
-        """For each model and input, the γ below which its zero weight would start to move."""
-        stacked = np.hstack(thetas)
-        outputs = (matrix @ stacked[:-1] + stacked[-1]).reshape(-1, len(thetas), theta.shape[1])
-        outputs = outputs.swapaxes(0, 1) + design.offsets
-        residuals = design.likelihood.slope(outputs, design.targets) * weights
-        pulls = np.abs(design.matrix.transposed_times(np.hstack(list(residuals))))
-        return pulls.reshape(len(limits), len(thetas), -1).max(axis=2).T / limits
+    def entry_strengths(matrix: Matrix, found: list[Point]) -> Floats:
+        slopes: Floats | list[Floats] = [p.slopes for p in found if p.slopes is not None]
+        if not len(slopes):
+            stacked = np.hstack([point.theta for point in found])
+            outputs = (matrix @ stacked[:-1] + stacked[-1]).reshape(-1, len(found), n_outputs)
+            slopes = design.likelihood.slope(
+                outputs.swapaxes(0, 1) + design.offsets, design.targets
+            )
+        pulls = design.matrix.transposed_times(np.hstack(list(slopes)) * weights)
+        return shrinkage.entry_strengths(pulls.reshape(-1, len(found), n_outputs).swapaxes(0, 1))
 
-    with np.errstate(over="ignore"):
-        entries = entry_strengths(design.matrix, [theta])[0]
-        missed = np.zeros(len(limits), bool)
-        while len(points) < len(gammas):
-            left = gammas[len(points) :]
-            block = left[left >= _STRIDE * left[0]]
-            working = _working_set(theta, entries, missed | (factors == 0), block[-1])
-            matrix, rows = design.matrix.columns(working), np.append(working, -1)
-            solve = _restricted(design, matrix, factors[working], share, theta[rows], tolerance)
-            found = solve(block)
-            checks = entry_strengths(matrix, [point.theta for point in found])
-            for gamma, point, entries in zip(block, found, checks, strict=True):
-                theta = np.zeros_like(theta)
-                theta[rows] = point.theta
-                outside = entries > gamma * (1 + 1e-9)
-                outside[working] = False
-                if outside.any():
-                    missed[working] = True  # the set only grows until it holds, so this ends
-                    missed[np.argsort(-entries * outside)[: min(outside.sum(), len(working))]] = (
-                        True
-                    )
-                    break
-                missed[:] = False
-                points.append(Point(theta, point.error))
+    entries = entry_strengths(design.matrix, [Point(theta, 0.0)])[0]
+    missed = np.zeros(len(entries), bool)
+    while len(points) < len(gammas):
+        left = gammas[len(points) :]
+        block = left[left >= _STRIDE * left[0]]
+        working = _working_set(theta, entries, missed | (shrinkage.factors == 0), block[-1])
+        matrix, rows = design.matrix.columns(working), np.append(working, -1)
+        found = _restricted(design, matrix, shrinkage.of(working), theta[rows], tolerance)(block)
+        for gamma, point, entries in zip(block, found, entry_strengths(matrix, found), strict=True):
+            theta = np.zeros_like(theta)
+            theta[rows] = point.theta
+            is_outside = entries > gamma * (1 + 1e-9)
+            is_outside[working] = False
+            if is_outside.any():
+                missed[working] = True  # the set only grows until it holds, so this ends
+                outside = np.flatnonzero(is_outside)
+                missed[outside[np.argsort(-entries[outside])[: len(working)]]] = True
+                break
+            missed[:] = False
+            points.append(Point(theta, point.error))
     return points
 
 
-def _working_set(theta: Floats, entries: Floats, needed: Floats, gamma: float) -> Indices:
+def _working_set(theta: Floats, entries: Floats, needed: Mask, gamma: float) -> Indices:
+    """The inputs in use, and those nearest to entering: at most about twice as many."""
     chosen = theta[:-1].any(axis=1) | needed
     n_likely = min(int((entries > 0.8 * gamma).sum()), int(2.2 * chosen.sum()) + 60)
     n_likely = min(max(n_likely, 10), len(entries))
@@ -170,59 +198,12 @@ def _working_set(theta: Floats, entries: Floats, needed: Floats, gamma: float) -
 
 
 def _restricted(
-    design: Design,
-    matrix: Standardized,
-    factors: Floats,
-    share: float,
-    start: Floats,
-    tolerance: float,
+    design: Design, matrix: Matrix, shrinkage: Shrinkage, start: Floats, tolerance: float
 ) -> Solve:
-    is_small = matrix.shape[1] <= (_DENSE_WORKING_SET if matrix.offsets is None else 200)
+    is_small = matrix.shape[1] <= _DENSE_WORKING_SET and matrix.n_sparse <= _SPARSE_WORKING_SET
     if not (design.likelihood.is_quadratic and is_small):
-        return _newton(design, matrix, factors, share, start, tolerance)
+        return _newton(design, matrix, shrinkage, start, tolerance)
     roots = np.sqrt(design.weights)[:, None]
-    scaled = matrix.dense() * roots
+    scaled = matrix.toarray() * roots
     cross = scaled.T @ (design.centered_targets * roots)
-    return _lasso(design, scaled.T @ scaled, cross, factors, share, start)
-
-
-def proximal_path(
-    design: Design,
-    factors: Floats,
-    penalty: Penalty,
-    gammas: Floats,
-    start: Floats,
-    tolerance: float,
-) -> Fits:
-    """Any penalty, by accelerated proximal gradient steps with restarts."""
-    matrix, likelihood, weights = design.matrix, design.likelihood, design.weights[:, None]
-    probe = np.random.default_rng(0).normal(size=(design.shape[1], 1))
-    for _ in range(20):
-        probe = matrix.transposed_times(weights * (matrix @ probe)) / max(
-            np.linalg.norm(probe), 1e-300
-        )
-    bound = 2.2 if likelihood.is_quadratic else 1.1
-    rate = 1 / (bound * max(float(np.linalg.norm(probe)), 1e-300))
-    bias_rate = design.fit_intercept / (bound * design.total)
-
-    def outputs(theta: Floats) -> Floats:
-        return matrix @ theta[:-1] + theta[-1] + design.offsets
-
-    points, theta = [], start
-    for gamma in gammas:
-        ahead, run = theta, 0
-        for _ in range(50_000):
-            stop_if_interrupted()
-            slopes = 2 * weights * likelihood.slope(outputs(ahead), design.targets)
-            moved = ahead[:-1] - rate * matrix.transposed_times(slopes)
-            moved = penalty.prox(moved, rate * gamma * factors[:, None])
-            new = np.vstack([moved, ahead[-1] - bias_rate * slopes.sum(axis=0)])
-            is_still = ((new - ahead) ** 2).sum() <= 1e-6 * tolerance * (new**2).sum()
-            run = 0 if np.vdot(ahead - new, new - theta) > 0 else run + 1
-            ahead, theta = new + run / (run + 3) * (new - theta), new
-            if is_still:
-                break
-        points.append(
-            Point(theta, design.weights @ likelihood.deviance(outputs(theta), design.targets))
-        )
-    return _as_fits(design, points)
+    return _least_squares(design, scaled.T @ scaled, cross, shrinkage, start, tolerance)

@@ -1,11 +1,11 @@
 """A Gaussian prior as a change of variables that turns it into plain L2."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from hooke._common import Floats
+from hooke.linear._matrix import Matrix
 from hooke.penalties import GaussianPrior
 
 
@@ -46,12 +46,18 @@ class Whitening:
             raise ValueError(problem)
         return cls(mean, 1.0, root)
 
-    def transform(self, inputs: Any) -> Any:
-        return inputs if self.root is None else inputs @ self.root
+    @property
+    def mixes_inputs(self) -> bool:
+        """Whether it needs products with whole rows, in which no value may be missing."""
+        return self.root is not None or bool(self.mean.any())
+
+    def transform(self, inputs: Matrix) -> tuple[Matrix, Floats | None]:
+        """The inputs that ``u`` reads, and what the mean predicts."""
+        if not self.mixes_inputs:
+            return inputs, None
+        inputs = replace(inputs, dense=inputs.dense.astype(float, copy=False))
+        offsets = inputs @ self.mean if self.mean.any() else None
+        return inputs if self.root is None else Matrix(inputs @ self.root), offsets
 
     def restore(self, weights: Floats) -> Floats:
         return self.mean + (weights if self.root is None else self.root @ weights)
-
-    def restore_means(self, means: Floats) -> Floats:
-        """The column means before `transform`, from those after."""
-        return means if self.root is None else np.linalg.solve(self.root.T, means)

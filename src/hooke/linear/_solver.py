@@ -1,33 +1,44 @@
 """Linear models for the search: which method fits, on which rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import partial, reduce
+from dataclasses import dataclass, field, replace
 from itertools import groupby
-from operator import add
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from hooke._common import Floats, Indices, Mask, lazy, row_blocks
-from hooke._likelihoods import Likelihood
-from hooke._statistics import CONSTANT, TINY, mean_and_spread, standard_error
+from hooke._common import Floats, Indices, lazy, row_blocks
+from hooke._statistics import standard_error
 from hooke._strengths import column_norms, inverse_norm_factors
 from hooke._threads import one_blas_thread
 from hooke.linear import _paths as paths
 from hooke.linear._design import Design, Fits
-from hooke.linear._moments import Moments
-from hooke.linear._spectrum import Spectrum, decompose, leave_one_out, left_out_residuals
-from hooke.model._features import Features
-from hooke.penalties import InputSparsity, Penalty, l1_share
-from hooke.search import Grid, Job, Score, Split, TrainingData, Validation, class_resolution
+from hooke.linear._leave_one_out import leave_one_out, left_out_residuals
+from hooke.linear._problem import LinearProblem
+from hooke.linear._shrinkage import Shrinkage
+from hooke.linear._spectrum import Spectrum, decompose
+from hooke.penalties import GroupNorm, InputSparsity, Penalty, l1_share
+from hooke.search import Grid, Job, Score, class_resolution
 
-LARGEST_GRAM = 4000
-_ROUGH_FROM = 100_000
-_FOLD = {"condition": 1e10, "tolerance": 1e-7}
-_FINAL = {"condition": 1e6, "tolerance": 1e-17}
-"""A validation error needs fewer digits than the model that the user keeps."""
+__all__ = ["Coefficients", "LinearProblem", "LinearSolver"]
+
+_SMALL = 100_000
+"""With fewer stored cells, the time goes to Python and not to arithmetic."""
+_MOST_GRAM_INPUTS = 1500
+"""Under a sparse penalty. With more, screening is faster than a whole Gram matrix."""
+_RIGID = 1e150
+"""A strength that zeroes every penalised weight."""
+
+
+class Accuracy(NamedTuple):
+    condition: float
+    """The worst condition number at which a Gram matrix is trusted."""
+    tolerance: float
+    """The share of E that an iterative method may leave."""
+
+
+# A validation error needs fewer digits than the model that the user keeps.
+_FOLD, _FINAL = Accuracy(1e10, 1e-7), Accuracy(1e6, 1e-17)
 
 
 class Coefficients(NamedTuple):
@@ -40,107 +51,15 @@ class Coefficients(NamedTuple):
 
     @classmethod
     def of(cls, design: Design, weights: Floats, biases: Floats) -> "Coefficients":
-        slopes = weights / design.scale[:, None]
-        return cls(design.mean_and_spread[0], slopes, biases - design.center @ slopes)
+        return cls.along(design, weights[None], biases[None])[0]
 
-
-def _known_means(inputs: Any, weights: Floats) -> Floats:
-    if not sparse.issparse(inputs):
-        return mean_and_spread(inputs.__getitem__, weights, inputs.shape[1])[0]
-    is_missing = inputs != inputs
-    inputs.data = np.nan_to_num(inputs.data)
-    return weights @ inputs / np.maximum(weights.sum() - weights @ is_missing, TINY)
-
-
-@dataclass(eq=False)
-class LinearProblem:
-    """A data set and its splits. Penalties that are compared share one."""
-
-    validation: Validation
-    inputs: Any
-    """A dense or sparse matrix with a row for each of the data's."""
-    likelihood: Likelihood
-    """For training. Validation has its own."""
-    offsets: Floats | None
-    fit_intercept: bool
-    standardized: Mask
-    _blocks: dict[int, Moments] = field(default_factory=dict)
-
-    @property
-    def rows(self) -> TrainingData:
-        return self.validation.data
-
-    @property
-    def splits(self) -> Sequence[Split]:
-        return self.validation.splits
-
-    @lazy
-    def used(self) -> Indices:
-        return np.flatnonzero(self.rows.weights > 0)
-
-    @lazy
-    def has_missing(self) -> bool:
-        inputs = self.inputs
-        return bool(
-            np.isnan((inputs if len(self.used) == len(self.rows) else inputs[self.used]).sum())
-        )
-
-    @property
-    def has_closed_form(self) -> bool:
-        is_small = min(self.inputs.shape) <= LARGEST_GRAM or not sparse.issparse(self.inputs)
-        return self.likelihood.is_quadratic and is_small
-
-    @lazy
-    def _targets(self) -> Floats:
-        is_shifted = self.offsets is not None and self.likelihood.is_quadratic
-        return self.rows.targets - self.offsets if is_shifted else self.rows.targets
-
-    def design(self, split: int | None, units: Floats, use_gram: bool) -> Design:
-        """The training rows of a split, or with None all rows."""
-        index = self.used if split is None else self.splits[split].train
-        inputs, weights = self.inputs, self.rows.weights
-        if self.has_missing:
-            inputs = Features(_known_means(inputs[index], weights[index])).transform(inputs)
-        is_squared = self.likelihood.is_quadratic
-        find_moments = None
-        if use_gram and self.has_closed_form and len(index) > inputs.shape[1]:
-            find_moments = partial(Moments.of, inputs, self._targets, weights, index)
-            if self._is_partition and not self.has_missing:
-                find_moments = partial(self._sum_of_blocks, split)
-        return Design(
-            inputs,
-            self._targets,
-            None if is_squared else self.offsets,
-            weights,
-            index,
-            self.likelihood,
-            self.fit_intercept,
-            self.standardized,
-            units,
-            max(CONSTANT, float(np.finfo(self.inputs.dtype).eps)),
-            find_moments,
-        )
-
-    @lazy
-    def _is_partition(self) -> bool:
-        """Whether each fold trains on exactly the others, whose Gram matrices fit in memory."""
-        sizes = [(len(split.train), len(split.validation)) for split in self.splits]
-        if not sizes or len(sizes) * self.inputs.shape[1] > max(len(self.used), 2000):
-            return False
-        if len(sizes) > 20 or any(sum(pair) != len(self.used) for pair in sizes):
-            return False
-        held_out = np.sort(np.concatenate([split.validation for split in self.splits]))
-        return np.array_equal(held_out, self.used) and all(
-            np.bincount(split.train).max() == 1 for split in self.splits
-        )
-
-    def _sum_of_blocks(self, left_out: int | None) -> Moments:
-        others = [k for k in range(len(self.splits)) if k != left_out]
-        for k in others:
-            if k not in self._blocks:
-                index = self.splits[k].validation
-                self._blocks[k] = Moments.of(self.inputs, self._targets, self.rows.weights, index)
-        return reduce(add, (self._blocks[k] for k in others))
+    @classmethod
+    def along(cls, design: Design, weights: Floats, biases: Floats) -> list["Coefficients"]:
+        """For each strength of a path."""
+        means, sizes = design.mean_and_spread[0] * design.magnitudes, design.magnitudes
+        slopes = weights / (design.scale * sizes)[:, None]
+        intercepts = biases - (design.center * sizes) @ slopes
+        return [cls(means, *pair) for pair in zip(slopes, intercepts, strict=True)]
 
 
 @dataclass(eq=False)
@@ -154,15 +73,16 @@ class LinearSolver:
     least_splits: int | None = None
     """If given, only so many of the problem's splits are used."""
     _starts: dict[int | None, tuple[float, Floats]] = field(default_factory=dict, init=False)
-    _spectrum: tuple[float, Spectrum] | None = field(default=None, init=False)
+    _spectrum: Spectrum | None = field(default=None, init=False)
 
-    @property
-    def share(self) -> float | None:
-        return 1.0 if type(self.penalty) is InputSparsity else l1_share(self.penalty)
+    @lazy
+    def is_l2(self) -> bool:
+        return l1_share(self.penalty) == 0
 
     @property
     def is_ridge(self) -> bool:
-        return self.share == 0 and self.problem.has_closed_form
+        """Whether one decomposition gives every strength."""
+        return self.is_l2 and self.problem.has_closed_form
 
     @property
     def n_splits(self) -> int:
@@ -171,19 +91,17 @@ class LinearSolver:
     @property
     def batching(self) -> Literal["split", "all"]:
         # Small problems spend their time in Python, and Gram matrices use every core anyway.
-        is_small = self.problem.inputs.size * len(self.whole.constant) < 100_000
+        is_small = self.problem.inputs.size * len(self.whole.constant) < _SMALL
         return "all" if is_small or self.whole.find_moments is not None else "split"
 
     def _design(self, split: int | None) -> Design:
-        units = np.ones(len(self.input_factors))
-        if self.share == 0:
-            units = np.sqrt(np.where(self.input_factors > 0, self.input_factors, 1))
-        use_gram = self.share == 0 or (self.share is not None and len(units) <= 1500)
-        design = self.problem.design(split, units, use_gram)
-        is_large = self.problem.inputs.size > _ROUGH_FROM
-        design.is_rough = (
-            split is not None and is_large and self.share is not None and not self.is_ridge
-        )
+        roots, problem = np.ones(len(self.input_factors)), self.problem
+        if self.is_l2:
+            roots = np.sqrt(np.where(self.input_factors > 0, self.input_factors, 1))
+        use_gram = self.is_ridge if self.is_l2 else len(roots) <= _MOST_GRAM_INPUTS
+        design = problem.design(split, roots, use_gram)
+        is_exact = problem.likelihood.kink or (self.is_l2 and problem.likelihood.is_quadratic)
+        design.is_rough = split is not None and problem.inputs.size > _SMALL and not is_exact
         return design
 
     @lazy
@@ -191,116 +109,143 @@ class LinearSolver:
         return self._design(None)
 
     @lazy
-    def whole_factors(self) -> Floats:
-        return self._factors(self.whole)
+    def whole_shrinkage(self) -> Shrinkage:
+        return self._shrinkage(self.whole)
 
     def factors_by_split(self) -> dict[int | None, Floats]:
         """The multiplier of γ on each input: for each split, and under None for all rows."""
         splits = [*range(len(self.problem.splits)), None]
-        return {split: self._factors(self._design(split)) for split in splits}
+        return {split: self._shrinkage(self._design(split)).factors for split in splits}
 
-    def _factors(self, design: Design) -> Floats:
-        """The multiplier of γ on each standardised input."""
-        if self.share == 0:
-            return (self.input_factors > 0).astype(float)
-        if type(self.penalty) is not InputSparsity:
-            return self.input_factors
-        norms = column_norms(self._first_pass(design), self.sources)
-        return self.input_factors * inverse_norm_factors(norms)
+    def _shrinkage(self, design: Design) -> Shrinkage:
+        """The penalty on the design's standardised inputs."""
+        if self.is_l2:
+            return Shrinkage((self.input_factors > 0).astype(float))
+        if type(self.penalty) is InputSparsity:
+            norms = column_norms(self._first_pass(design), self.sources)
+            factors = self.input_factors * inverse_norm_factors(norms)
+            has_groups = len(design.constant) > 1
+            return Shrinkage(factors, 1.0, GroupNorm()) if has_groups else Shrinkage(factors, 1.0)
+        if share := l1_share(self.penalty):
+            return Shrinkage(self.input_factors, share)
+        return Shrinkage(self.input_factors, 1.0, self.penalty)
 
     def _first_pass(self, design: Design) -> Floats:
-        """Ridge weights from the training rows alone, at the strength that GCV prefers."""
+        """L2 weights from the training rows alone; for ridge, at the strength that GCV prefers."""
         origin = self._origin(design)
         if not self.problem.has_closed_form:
             ones, start = np.ones(design.shape[1]), paths.null_model(design)
-            return paths.smooth_path(design, ones, np.array([origin]), start, 1e-6).weights[0]
+            return paths.smooth_path(design, ones, np.array([origin]), start, 1e-9).weights[0]
         gammas = origin * np.logspace(-3, 4, 22)
         spectrum = decompose(design, np.zeros(design.shape[1], bool), gammas[0], 1e12)
-        used = (spectrum.kept(gammas).sum(axis=0) + 1) / design.shape[0]
+        # Copies count once, so that they act as a weight does.
+        n_rows = np.count_nonzero(np.bincount(self.problem.rows.duplicate_groups[design.index]))
+        used = (spectrum.kept(gammas).sum(axis=0) + 1) / n_rows
         cost = spectrum.train_error(design, gammas) / np.maximum(1 - used, 1e-3) ** 2
         return spectrum.fits(design, gammas[[cost.argmin()]]).weights[0]
 
     def _origin(self, design: Design) -> float:
         """The curvature that one row gives a typical input."""
-        squares = design.mean_squares[design.mean_squares > 0]
+        squares = self._input_squares(design)
         typical = np.exp(np.log(squares).mean()) if len(squares) else 1.0
-        return self.problem.rows.mean_weight * float(f"{typical:.6g}")
+        return self.problem.rows.mean_weight * float(f"{typical * design.null_curvature:.6g}")
+
+    def _input_squares(self, design: Design) -> Floats:
+        squares = design.mean_squares
+        if design.all_inputs.has_levels:
+            # A level's indicator is 1 in the rows that it concerns, however few they are.
+            squares = np.where(design.all_inputs.is_sparse, design.scale**-2, squares)
+        return squares[squares > 0]
 
     def grid(self) -> Grid:
-        design, n_rows = self.whole, self.problem.rows.n_distinct
-        is_squared = design.likelihood.is_quadratic
+        design, problem, n_rows = self.whole, self.problem, self.problem.rows.n_independent
+        likelihood = problem.likelihood
         resolution = (
-            0.0 if is_squared or not self.problem.splits else class_resolution(self.problem.splits)
+            class_resolution(problem.splits) if likelihood.has_classes and problem.splits else 0.0
         )
-        if not self.share:
-            origin, weight = self._origin(design), self.problem.rows.mean_weight
-            squares = weight * design.mean_squares[design.mean_squares > 0]
+        if self.is_l2 or not self.whole_shrinkage.is_norm:
+            origin = self._origin(design)
+            row = problem.rows.mean_weight * design.null_curvature
+            squares = row * self._input_squares(design)
             lowest = 1e-6 * squares.min(initial=origin)
             highest = max(1e6, 1e4 * n_rows) * squares.max(initial=origin)
             if self.is_ridge:
                 return Grid(origin, 5, range(-15, int(5 * np.log10(100 * n_rows))), lowest, highest)
             start = range(-1, int(3 * np.log10(10 * n_rows)))
             return Grid(origin, 3, start, lowest, highest, resolution=resolution)
-        top = self.zeroing_gamma()
-        per_decade = 16 if is_squared else 5
-        decades = 3 if is_squared and design.shape[0] > design.shape[1] else 2
+        top, per_decade = self.zeroing_gamma(), 16 if likelihood.is_quadratic else 5
+        decades = 3 if likelihood.is_quadratic and n_rows > design.shape[1] else 2
         return Grid(
             top, per_decade, range(-decades * per_decade, 1), 1e-8 * top, top, resolution=resolution
         )
 
     def zeroing_gamma(self) -> float:
         """The weakest strength at which every penalised weight is zero."""
-        design, factors = self.whole, self.whole_factors
-        if factors.all() and self.problem.offsets is None:
-            pulls = design.pull_at_zero()
+        design, shrinkage = self.whole, self.whole_shrinkage
+        is_penalised = shrinkage.factors > 0
+        if is_penalised.all() and design.all_offsets is None:
+            pulls = design.pulls_at_zero()
         else:
-            fits = self._path(design, factors, np.array([1e150]), paths.null_model(design), _FINAL)
-            outputs = design.matrix @ fits.weights[0] + fits.biases[0] + design.offsets
-            residuals = design.likelihood.slope(outputs, design.targets) * design.weights[:, None]
-            pulls = np.abs(design.matrix.transposed_times(residuals))
-        entries = 2 * pulls.max(axis=1)[factors > 0] / (factors[factors > 0] * (self.share or 1))
-        return float(entries.max(initial=0)) or 1.0
-
-    def spectrum(self, gamma: float, condition: float = _FINAL["condition"]) -> Spectrum:
-        """Of all rows, accurate from `gamma` up."""
-        if self._spectrum is not None:
-            found = self._spectrum[1]
-            is_full = len(found.curvatures) >= min(
-                np.isfinite(self.whole.scale).sum(),
-                len(self.whole.index) - self.whole.fit_intercept,
+            fits = self._path(
+                design, shrinkage, np.array([_RIGID]), paths.null_model(design), _FINAL
             )
-            lowest = found.curvatures.min(initial=np.inf) if is_full else 0
-            if (lowest + gamma) * condition >= found.curvatures.max(initial=0):
-                return found
-        self._spectrum = gamma, decompose(self.whole, self.input_factors == 0, gamma, condition)
-        return self._spectrum[1]
+            pulls = design.pulls(design.matrix @ fits.weights[0] + fits.biases[0] + design.offsets)
+        return float(shrinkage.entry_strengths(pulls)[is_penalised].max(initial=0)) or 1.0
+
+    def spectrum(self, gamma: float, accuracy: Accuracy = _FINAL) -> Spectrum:
+        """Of all rows, accurate from `gamma` up."""
+        design, found = self.whole, self._spectrum
+        if found is None or not found.is_accurate(design, gamma, accuracy.condition):
+            found = decompose(design, self.input_factors == 0, gamma, accuracy.condition)
+        self._spectrum = found
+        return found
+
+    def ridge_path(self, gammas: Floats) -> tuple[Fits, Floats]:
+        """The fits on all rows, and their effective parameters."""
+        spectrum = self.spectrum(gammas.min(), _FOLD)
+        fits = spectrum.fits(self.whole, gammas)
+        return fits, spectrum.kept(gammas).sum(axis=0) * fits.weights.shape[2]
 
     def fit(self, gammas: Floats) -> Fits:
         """On all rows, at descending strengths."""
         if self.is_ridge:
             return self.spectrum(gammas[-1]).fits(self.whole, gammas)
-        lead_in = np.empty(0)
-        if self.share and gammas[-1] > 0 and paths.is_screened(self.whole):
+        design, shrinkage = self.whole, self.whole_shrinkage
+        is_cold = not self._is_warm(None, gammas[0])
+        if shrinkage.share and gammas[-1] > 0 and is_cold and paths.is_screened(design, shrinkage):
             # A cold start far down the path would make most inputs candidates at once.
-            above = self._starts[None][0] if None in self._starts else self.zeroing_gamma()
-            lead_in = above * 0.6 ** np.arange(1, 40)
-            lead_in = lead_in[lead_in > gammas[0]]
-        if len(lead_in):
-            self._warm_path(None, self.whole, self.whole_factors, lead_in, _FOLD)
-        return self._warm_path(None, self.whole, self.whole_factors, gammas, _FINAL)
+            lead_in = self.zeroing_gamma() * 0.6 ** np.arange(1, 40)
+            if len(lead_in := lead_in[lead_in > gammas[0]]):
+                self._warm_path(None, design, shrinkage, lead_in, _FOLD)
+        return self._warm_path(None, design, shrinkage, gammas, _FINAL)
+
+    def start_from(self, gamma: float, models: Sequence[Coefficients]) -> None:
+        """Let `fit` begin at the mean of the folds' models, which is close to its answer."""
+        design = self.whole
+        slopes = np.array([model.slopes for model in models])
+        slopes = slopes.mean(axis=0) * ((slopes != 0).mean(axis=0) > 0.5 * (not self.is_l2))
+        center, scale = design.center * design.magnitudes, design.scale * design.magnitudes
+        biases = np.mean([m.intercept + center @ m.slopes for m in models], axis=0)
+        weights = slopes * np.where(np.isfinite(scale), scale, 0)[:, None]
+        if design.likelihood.is_quadratic or not design.fit_intercept:
+            biases = design.constant
+        self._starts[None] = gamma, np.vstack([weights, biases])
+
+    def _is_warm(self, split: int | None, gamma: float) -> bool:
+        return split in self._starts and 0 < gamma / 3 <= self._starts[split][0] <= 30 * gamma
 
     def _warm_path(
         self,
         split: int | None,
         design: Design,
-        factors: Floats,
+        shrinkage: Shrinkage,
         gammas: Floats,
-        accuracy: dict[str, float],
+        accuracy: Accuracy,
     ) -> Fits:
         above, start = self._starts.get(split, (0.0, None))
         if start is None or above < gammas[0] / 3 or gammas[0] == 0:
             start = paths.null_model(design)
-        fits = self._path(design, factors, gammas, start, accuracy)
+        fits = self._path(design, shrinkage, gammas, start, accuracy)
         if gammas[-1] > 0:
             self._starts[split] = gammas[-1], np.vstack([fits.weights[-1], fits.biases[-1]])
         return fits
@@ -308,48 +253,37 @@ class LinearSolver:
     def _path(
         self,
         design: Design,
-        factors: Floats,
+        shrinkage: Shrinkage,
         gammas: Floats,
         start: Floats,
-        accuracy: dict[str, float],
+        accuracy: Accuracy,
     ) -> Fits:
-        share, tolerance = self.share, accuracy["tolerance"]
-        if share is None:
-            return paths.proximal_path(design, factors, self.penalty, gammas, start, tolerance)
-        if share and gammas[0] > 0 and gammas[-1] == 0:
+        if shrinkage.share and gammas[0] > 0 and gammas[-1] == 0:
             parts = (
-                self._path(design, factors, g, start, accuracy) for g in np.split(gammas, [-1])
+                self._path(design, shrinkage, g, start, accuracy) for g in np.split(gammas, [-1])
             )
             return Fits(*map(np.concatenate, zip(*parts, strict=True)))
-        if share and gammas[0] > 0:
+        if shrinkage.share and gammas[0] > 0:
             with one_blas_thread(only_scipy=True):
-                return paths.sparse_path(design, factors, share, gammas, start, tolerance)
+                return paths.sparse_path(design, shrinkage, gammas, start, accuracy.tolerance)
         if self.problem.has_closed_form:
-            is_free = (factors == 0) & (share == 0)
-            return decompose(design, is_free, gammas[-1], accuracy["condition"]).fits(
-                design, gammas
-            )
-        return paths.smooth_path(design, np.sign(factors), gammas, start, tolerance)
+            is_free = (shrinkage.factors == 0) & self.is_l2
+            return decompose(design, is_free, gammas[-1], accuracy.condition).fits(design, gammas)
+        factors = np.sign(shrinkage.factors)
+        return paths.smooth_path(design, factors, gammas, start, accuracy.tolerance)
 
     def scores(self, jobs: Sequence[Job]) -> list[Score]:
         found: dict[Job, Score] = {}
         for split, group in groupby(sorted(jobs), lambda job: job.split):
             ordered = list(group)[::-1]
             gammas = np.array([job.gamma for job in ordered])
-            scores = (
-                self._validate(split, gammas)
-                if self.problem.splits
-                else self._leave_one_out(gammas)
-            )
+            if self.problem.splits:
+                scores = self._validate(split, gammas)
+            else:
+                spectrum = self.spectrum(gammas[-1], _FOLD)
+                scores = leave_one_out(self.whole, spectrum, gammas, self._copies)
             found.update(zip(ordered, scores, strict=True))
         return [found[job] for job in jobs]
-
-    def _leave_one_out(self, gammas: Floats) -> list[Score]:
-        design, spectrum = self.whole, self.spectrum(gammas[-1], _FOLD["condition"])
-        errors, spreads = leave_one_out(design, spectrum, gammas, self._copies)
-        train = spectrum.train_error(design, gammas)
-        totals = [design.total] * len(gammas)
-        return list(map(Score, errors.tolist(), train.tolist(), totals, spreads.tolist()))
 
     def warm_up(self) -> None:
         pass
@@ -358,13 +292,20 @@ class LinearSolver:
         problem = self.problem
         index, _ = problem.validation.rows(split)
         if not problem.splits:
-            spectrum = self.spectrum(gamma, _FOLD["condition"])
+            if score.model is not None:
+                residuals, size = score.model
+                return problem.rows.targets[index] - size * residuals.astype(float)
+            spectrum = self.spectrum(gamma, _FOLD)
             blocks = left_out_residuals(self.whole, spectrum, np.array([gamma]), self._copies)
             return problem.rows.targets[index] - np.concatenate([r[..., 0] for _, r in blocks])
         means, slopes, intercept = score.model
-        outputs = Features(means).transform(problem.inputs[index]) @ slopes + intercept
+        outputs = np.empty((len(index), len(intercept)))
+        for block in row_blocks(len(index), problem.inputs.dense.shape[1]):
+            rows = problem.inputs.rows(index[block])
+            rows = replace(rows, dense=rows.dense.astype(float, copy=False))
+            outputs[block] = (rows.filled(means) if problem.has_missing else rows) @ slopes
         offsets = 0 if problem.offsets is None else problem.offsets[index]
-        return problem.likelihood.predictions(outputs + offsets)
+        return problem.likelihood.predictions(outputs + intercept + offsets)
 
     @lazy
     def _copies(self) -> Floats:
@@ -374,26 +315,33 @@ class LinearSolver:
 
     def _validate(self, split: int, gammas: Floats) -> list[Score]:
         design, index = self._design(split), self.problem.splits[split].validation
-        fits = self._warm_path(split, design, self._factors(design), gammas, _FOLD)
-        stacked = fits.weights.swapaxes(0, 1).reshape(design.shape[1], -1)
-        sums = np.zeros((2, len(gammas)))
+        fits = self._warm_path(split, design, self._shrinkage(design), gammas, _FOLD)
+        stacked = np.ascontiguousarray(fits.weights.swapaxes(0, 1).reshape(design.shape[1], -1))
         scored, trained = self.problem.validation.likelihood, design.likelihood
-        for rows in (index[block] for block in row_blocks(len(index), max(stacked.shape))):
+        # Errors are summed relative to a constant's, so that their squares stay in range.
+        sums, size = np.zeros((2, len(gammas))), design.null_error / design.total or 1.0
+        width = max(design.all_inputs.dense.shape[1], stacked.shape[1])
+        for rows in (index[block] for block in row_blocks(len(index), width)):
             outputs = (design.standardize(rows) @ stacked).reshape(len(rows), *fits.biases.shape)
             outputs += fits.biases
             if design.all_offsets is not None:
                 outputs += design.all_offsets[rows, None]
+            targets = design.all_targets[rows, None]
             if scored != trained:
+                if trained.is_quadratic and self.problem.offsets is not None:
+                    outputs += self.problem.offsets[rows, None]
                 outputs = scored.link(trained.predictions(outputs))
-            errors = scored.deviance(outputs, design.all_targets[rows, None])
-            sums += design.all_weights[rows] @ errors, design.all_weights[rows] @ errors**2
+                targets = self.problem.rows.targets[rows, None]
+            with np.errstate(over="ignore", invalid="ignore"):
+                errors = scored.deviance(outputs, targets) / size
+                sums += design.all_weights[rows] @ errors, design.all_weights[rows] @ errors**2
         total = float(design.all_weights[index].sum())
         mean, square = sums / total
-        spreads = standard_error(square - mean**2, len(index))
-        models = map(partial(Coefficients.of, design), fits.weights, fits.biases)
-        columns = zip(
-            mean.tolist(), fits.train_error.tolist(), spreads.tolist(), models, strict=True
-        )
+        with np.errstate(over="ignore", invalid="ignore"):
+            spreads = standard_error(square - mean**2, len(index)) * size
+        models = Coefficients.along(design, fits.weights, fits.biases)
+        columns = (mean * size).tolist(), fits.train_error.tolist(), spreads.tolist(), models
         return [
-            Score(error, train, total, spread, None, own) for error, train, spread, own in columns
+            Score(error, train, total, spread, None, own)
+            for error, train, spread, own in zip(*columns, strict=True)
         ]

@@ -1,15 +1,15 @@
 """Ridge regression at every strength from one decomposition."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import scipy.linalg
 
-from hooke._common import Floats, Mask
-from hooke._statistics import standard_error
-from hooke.linear._design import Design, Fits, Standardized
+from hooke._common import Floats, Mask, row_blocks
+from hooke.linear._design import Design, Fits
+from hooke.linear._matrix import Matrix
 from hooke.linear._moments import BLOCK_ROWS
 
 EPSILON = np.finfo(float).eps
@@ -29,6 +29,15 @@ class Spectrum:
     """``√s·Z·direction / √curvature``, if the decomposition gave them for free."""
     coupling: Floats | None = None
     """Where some inputs are free: every input's regression on their directions."""
+    is_exact: bool = False
+    """Whether it was found without a Gram matrix."""
+
+    def is_accurate(self, design: Design, gamma: float, worst_condition: float) -> bool:
+        """Whether it serves strengths from `gamma` up; see `decompose`."""
+        n_rows = design.shape[0] - design.fit_intercept
+        is_full = len(self.curvatures) >= min(np.isfinite(design.scale).sum(), n_rows)
+        lowest = self.curvatures.min(initial=np.inf) if is_full else 0
+        return self.is_exact or (lowest + gamma) * worst_condition >= self.curvatures.max(initial=0)
 
     def kept(self, gammas: Floats) -> Floats:
         """``h / (h + γ)``, of shape (directions, strengths)."""
@@ -49,15 +58,15 @@ class Spectrum:
         biases = np.tile(design.constant, (len(gammas), 1))
         return Fits(weights.swapaxes(0, 1), biases, self.train_error(design, gammas))
 
-    def unexplained(self, design: Design) -> float:
-        """The data term of least squares."""
+    def unexplained(self, design: Design) -> Floats:
+        """The data term of least squares, for each output."""
         if len(self.curvatures) + design.fit_intercept >= design.shape[0]:
-            return 0.0
-        return max(float(design.energy.sum() - (self.projections**2).sum()), 0.0)
+            return np.zeros_like(design.energy)
+        return np.maximum(design.energy - (self.projections**2).sum(axis=0), 0)
 
     def train_error(self, design: Design, gammas: Floats) -> Floats:
         shrunk = (self.projections**2).sum(axis=1) @ self.lost(gammas) ** 2
-        return (self.unexplained(design) + shrunk) / design.total
+        return (self.unexplained(design).sum() + shrunk) / design.total
 
 
 def decompose(design: Design, is_free: Mask, gamma: float, worst_condition: float) -> Spectrum:
@@ -69,7 +78,7 @@ def decompose(design: Design, is_free: Mask, gamma: float, worst_condition: floa
     if not is_free.any():
         is_tall = design.find_moments is not None
         roots = np.sqrt(design.weights)[:, None]
-        gram = design.normal_equations[0] if is_tall else design.matrix.row_gram() * roots * roots.T
+        gram = design.normal_equations[0] if is_tall else design.matrix.row_gram * roots * roots.T
         curvatures, vectors = np.linalg.eigh(gram)
         # Constant columns, and centring, leave zero curvatures that are no sign of trouble.
         known_zeros = np.isinf(design.scale).sum() if is_tall else int(design.fit_intercept)
@@ -102,9 +111,8 @@ def _from_qr(design: Design, is_free: Mask) -> Spectrum:
     """The slow, accurate way, which also solves for the weights that have no penalty."""
     n_rows, n_inputs = design.shape
     factor: Any = np.empty((0, n_inputs + design.targets.shape[1]))
-    size = max(BLOCK_ROWS, 2 * n_inputs)
-    for block in (slice(start, start + size) for start in range(0, n_rows, size)):
-        rows = [design.standardize(design.index[block]).dense(), design.centered_targets[block]]
+    for block in row_blocks(n_rows, 1, BLOCK_ROWS, 2 * n_inputs):
+        rows = [design.standardize(design.index[block]).toarray(), design.centered_targets[block]]
         factor = np.vstack([factor, np.hstack(rows) * np.sqrt(design.weights[block, None])])
         if len(factor) > factor.shape[1]:
             factor = np.linalg.qr(factor, mode="r")
@@ -126,6 +134,7 @@ def _from_qr(design: Design, is_free: Mask) -> Spectrum:
         np.arange(directions.shape[1]) >= len(free_values),
         directions.__matmul__,
         coupling=free_images.T @ inputs / free_values[:, None] if is_free.any() else None,
+        is_exact=True,
     )
 
 
@@ -147,59 +156,13 @@ def _svd(matrix: Floats, noise: Floats) -> tuple[Floats, Floats, Floats]:
     return left[:, :rank] @ inner, values, right.T[np.argsort(order)]
 
 
-def leave_one_out(
-    design: Design, spectrum: Spectrum, gammas: Floats, copies: Floats
-) -> tuple[Floats, Floats]:
-    """The mean error on rows left out one at a time, and its standard error."""
-    sums = np.zeros((2, len(gammas)))
-    for weights, residuals in left_out_residuals(design, spectrum, gammas, copies):
-        errors = np.einsum("ikg,ikg->ig", residuals, residuals)
-        sums += weights @ errors, weights @ (errors * errors)
-    mean, square = sums / design.total
-    return mean, standard_error(square - mean**2, (1 / copies).sum())
-
-
-def left_out_residuals(
-    design: Design, spectrum: Spectrum, gammas: Floats, copies: Floats
-) -> Iterator[tuple[Floats, Floats]]:
-    """Block by block, the rows' weights and their residuals by output and strength.
-
-    A row leaves together with its duplicates: `copies` is their total weight over its own.
-    """
-    n_rows, n_outputs = design.targets.shape
-    gammas = np.maximum(gammas, 1e-12 * spectrum.curvatures.min(initial=1.0))
-    lost = spectrum.lost(gammas)
-    restored = lost[:, None] * spectrum.projections[:, :, None]
-    restored = restored.reshape(len(lost), n_outputs * len(gammas))
-    if spectrum.images is None:
-        unit = spectrum.combine(np.diag(spectrum.curvatures**-0.5))
-    size = int(np.clip((1 << 19) // (n_outputs * len(gammas)), 16, BLOCK_ROWS // 2))
-    for block in (slice(start, start + size) for start in range(0, n_rows, size)):
-        weights = design.weights[block]
-        if spectrum.images is None:
-            images = design.standardize(design.index[block]) @ unit
-        else:
-            images = spectrum.images[block] / np.sqrt(weights)[:, None]
-        # Least squares plus what the penalty gives back: no small difference of large numbers.
-        base = design.centered_targets[block] - images @ spectrum.projections
-        residuals = (images @ restored).reshape(len(images), n_outputs, len(gammas))
-        images *= images
-        own = weights * copies[block]
-        slack = 1 - own * (images.sum(axis=1) + design.fit_intercept / design.total)
-        base[slack < 1e-9], slack[slack < 1e-9] = 0, 0
-        residuals += base[:, :, None]
-        with np.errstate(divide="ignore", invalid="ignore"):
-            residuals /= (images @ lost * own[:, None] + slack[:, None])[:, None]
-        yield weights, residuals
-
-
-def row_space(design: Design) -> tuple[Standardized, Callable[[Floats], Floats]]:
+def row_space(design: Design) -> tuple[Matrix, Callable[[Floats], Floats]]:
     """Wide inputs rotated onto as many columns as there are rows, and the way back."""
-    curvatures, images = np.linalg.eigh(design.matrix.row_gram())
+    curvatures, images = np.linalg.eigh(design.matrix.row_gram)
     kept = curvatures > len(curvatures) * EPSILON * curvatures[-1]
     images, values = images[:, kept], np.sqrt(curvatures[kept])
 
     def combine(amounts: Floats) -> Floats:
         return design.matrix.transposed_times((images / values) @ amounts)
 
-    return Standardized(images * values), combine
+    return Matrix(images * values), combine

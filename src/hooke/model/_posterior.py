@@ -1,10 +1,16 @@
 """The Bayesian reading of a ridge fit: noise, prior width and predictive spread."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from hooke._common import Floats, Mask
+from hooke._statistics import TINY
+
+_LOG_RANGE = np.linspace(-35, 15, 101)
+"""Where log γ is looked for, relative to the largest curvature."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,22 +32,29 @@ class Evidence:
 
     def most_likely(self) -> tuple[float, float]:
         """The σ and σ_w that maximise it."""
-        top = np.log(self.curvatures.max(initial=1e-100))
-        logs = np.linspace(top - 35, top + 15, 101)
-        for _ in range(6):
-            gammas = np.exp(logs)
-            variance = np.maximum(self.noise_variance(gammas), 1e-300)
+        from scipy.optimize import minimize_scalar
+
+        def surprise(log_gammas: Floats) -> Floats:
+            gammas = np.exp(np.atleast_1d(log_gammas))
             volume = self.n_outputs * np.log1p(self.curvatures[:, None] / gammas).sum(axis=0)
-            best = int(np.argmin(volume + self.freedom * np.log(variance)))
-            logs = np.linspace(logs[max(best - 1, 0)], logs[min(best + 1, len(logs) - 1)], 41)
-        return float(np.sqrt(variance[best])), float(np.sqrt(variance[best] / gammas[best]))
+            return volume + self.freedom * np.log(np.maximum(self.noise_variance(gammas), TINY))
+
+        # There may be several minima, so a coarse grid picks the valley.
+        logs = np.log(self.curvatures.max(initial=1e-100)) + _LOG_RANGE
+        best = int(surprise(logs).argmin())
+        bounds = logs[max(best - 1, 0)], logs[min(best + 1, len(logs) - 1)]
+        found = minimize_scalar(lambda x: surprise(x)[0], bounds=bounds, options={"xatol": 1e-9})
+        gamma = np.exp([found.x])
+        variance = max(float(self.noise_variance(gamma)[0]), TINY)
+        return variance**0.5, float(variance / gamma[0]) ** 0.5
 
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
     """The Gaussian over the standardised weights, for the spread of a prediction."""
 
-    noise_variance: float
+    noise_variance: Any
+    """For each output, or one for all."""
     bias_share: float
     gamma: float
     directions: Floats
@@ -54,16 +67,32 @@ class Posterior:
     center: Floats
     scale: Floats
     """The solver saw ``(inputs @ root − center) / scale``."""
+    level_shares: Floats | None = None
+    """For very many levels, which `directions` leave out: each one's variance over the noise's."""
 
-    def predictive_std(self, inputs: Floats) -> Floats:
-        """Of a new target at these inputs: the noise and the weights' uncertainty."""
+    def predictive_std(self, inputs: Any) -> Floats:
+        """Of a new target at these inputs, by output: the noise and the weights' uncertainty."""
+        if self.level_shares is None:
+            share = self._share(inputs.toarray() if sparse.issparse(inputs) else inputs)
+        else:
+            share = self._share_with_levels(inputs, self.level_shares / self.scale**2)
+        return np.sqrt(np.outer(1 + self.bias_share + share, self.noise_variance))
+
+    def _share(self, inputs: Floats) -> Floats:
         inputs = ((inputs if self.root is None else inputs @ self.root) - self.center) / self.scale
         along = (inputs @ self.directions) ** 2
-        share = 1 + self.bias_share + along @ (1 / self.stiffness)
+        share = along @ (1 / self.stiffness)
         if self.gamma > 0 and len(self.stiffness) < inputs.shape[1]:
             # Where no training row reached, the prior alone bounds the weights.
             if self.coupling is not None:
                 inputs = inputs - inputs @ self.directions[:, ~self.is_penalised] @ self.coupling
             beyond = (inputs**2).sum(axis=1) - along @ self.is_penalised
             share += np.maximum(beyond, 0) / self.gamma
-        return np.sqrt(self.noise_variance * share)
+        return share
+
+    def _share_with_levels(self, inputs: Any, shares: Floats) -> Floats:
+        """`inputs` is sparse, and a level's indicator is its own square."""
+        directions = self.directions / self.scale[:, None]
+        along = (inputs @ directions - self.center @ directions) ** 2
+        levels = inputs @ (shares * (1 - 2 * self.center))
+        return along @ (1 / self.stiffness) + levels + (shares * self.center) @ self.center

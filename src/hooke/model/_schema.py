@@ -108,6 +108,7 @@ POSTERIOR = record(
     root=TENSOR,
     center=TENSOR,
     scale=TENSOR,
+    level_shares=TENSOR,
 )
 RECORD = record(
     Record,

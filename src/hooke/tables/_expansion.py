@@ -62,7 +62,11 @@ class ArrayEncoding:
     def expand(self, values: Any) -> Any:
         if not len(self.missing_columns):
             return values
-        values = values.toarray() if sparse.issparse(values) else values
+        if sparse.issparse(values):
+            flags = values[:, self.missing_columns]
+            flags.data = np.isnan(flags.data).astype(float)
+            flags.eliminate_zeros()
+            return sparse.hstack([values, flags], format="csr")
         return np.hstack([values, np.isnan(values[:, self.missing_columns])])
 
 

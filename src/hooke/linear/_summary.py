@@ -1,0 +1,154 @@
+"""What is recorded about a linear fit, at little cost: its path, its size and its posterior."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from hooke._common import Floats
+from hooke.linear._counting import Curvatures, curvatures
+from hooke.linear._design import Design, Fits
+from hooke.linear._solver import LinearSolver
+from hooke.model._posterior import Evidence, Posterior
+from hooke.model._record import WeightPath
+from hooke.search import Score
+
+_LARGEST_POSTERIOR = 50_000_000
+"""In cells. It is kept in the model and in its file."""
+
+
+def count(solver: LinearSolver, fits: Fits, gamma: float) -> tuple[float, Curvatures | None]:
+    """The effective parameters of the final fit and, unless it is ridge, what gave them."""
+    if solver.is_ridge:
+        kept = solver.spectrum(gamma).kept(np.array([gamma]))
+        return float(kept.sum() * fits.weights.shape[2]), None
+    factors = solver.whole_shrinkage.factors if solver.is_l2 else solver.input_factors
+    found = curvatures(solver.whole, np.vstack([fits.weights[0], fits.biases]), factors, gamma)
+    return float(found.effective(np.array([gamma]))[0]), found
+
+
+def ridge_path(solver: LinearSolver, gammas: Floats) -> WeightPath:
+    fits, counts = solver.ridge_path(gammas)
+    return _as_path(gammas, fits.weights, counts)
+
+
+def path_from_folds(
+    solver: LinearSolver,
+    table: Mapping[float, Sequence[Score]],
+    gamma: float,
+    final: Floats,
+    found: Curvatures,
+) -> WeightPath:
+    """The mean of the folds' models, with a zero where most have one; at `gamma`, the `final` one.
+
+    Effective parameters take the final model's curvatures for those of every nonzero weight.
+    """
+    design, gammas = solver.whole, np.array(sorted(table))
+    weights, votes = np.zeros((2, len(gammas), *final.shape))
+    splits = solver.problem.splits[: solver.n_splits]
+    shares = np.array([design.all_weights[split.train].sum() for split in splits]) / design.total
+    for k, share in enumerate(shares):
+        slopes = np.array([table[g][k].model.slopes for g in gammas.tolist()])
+        read = np.flatnonzero(slopes.any(axis=(0, 2)))
+        # A fold with a share of the rows bears that share of the penalty.
+        slopes = _interpolated(slopes[:, read], gammas, share * gammas) * (share / shares.sum())
+        weights[:, read] += slopes
+        votes[:, read] += (slopes != 0) * (share / shares.sum())
+    weights *= np.nan_to_num(design.scale * design.magnitudes, posinf=0)[:, None]
+    if solver.penalty.sparse:
+        weights[votes < 0.5] = 0
+    weights[gammas == gamma] = final
+    if not len(found.values):
+        typical = design.total * design.null_curvature * design.mean_squares.mean()
+        found = Curvatures(np.array([typical or 1.0]), np.ones(1))
+    n_nonzero = np.count_nonzero(weights.reshape(len(gammas), -1), axis=1)
+    counts = found.effective(gammas) * n_nonzero / max(np.count_nonzero(final), 1)
+    return _as_path(gammas, weights, counts)
+
+
+def _interpolated(path: Floats, gammas: Floats, wanted: Floats) -> Floats:
+    places = np.interp(wanted, gammas, np.arange(len(gammas)))
+    below = places.astype(int)
+    above, parts = np.minimum(below + 1, len(gammas) - 1), (places - below)[:, None, None]
+    return path[below] * (1 - parts) + path[above] * parts
+
+
+def _as_path(gammas: Floats, weights: Floats, counts: Floats) -> WeightPath:
+    sizes = weights[..., 0] if weights.shape[2] == 1 else np.linalg.norm(weights, axis=2)
+    return WeightPath(gammas, sizes, (weights == 0).mean(axis=(1, 2)), counts)
+
+
+def bayesian_reading(
+    solver: LinearSolver, fits: Fits, gamma: float, root: Floats | None
+) -> tuple[Evidence | None, Posterior | None]:
+    """For L2 under squared error. `root` is that of a full prior covariance."""
+    design, is_free = solver.whole, solver.input_factors == 0
+    if not (solver.is_l2 and design.likelihood.is_quadratic):
+        return None, None
+    # A weight is a count of rows. Weights too small for that are taken relative to their mean.
+    unit = min(design.total / design.shape[0], 1.0)
+    n_rows = design.total / unit - design.fit_intercept
+    posterior = Posterior(
+        noise_variance=0.0,
+        bias_share=design.fit_intercept * unit / design.total,
+        gamma=gamma / unit,
+        directions=np.empty(0),
+        stiffness=np.empty(0),
+        is_penalised=np.empty(0, bool),
+        coupling=None,
+        root=root,
+        center=design.center * design.magnitudes,
+        scale=design.scale * design.magnitudes,
+    )
+    if not solver.is_ridge:
+        freedom = max(n_rows - is_free.sum(), 1)
+        return None, _by_blocks(posterior, design, fits.weights[0], is_free, unit, freedom)
+    spectrum = solver.spectrum(gamma)
+    penalised, n_outputs = spectrum.is_penalised, spectrum.projections.shape[1]
+    freedom = max(n_rows - int((~penalised).sum()), 1)
+    squares, unexplained = spectrum.projections**2 / unit, spectrum.unexplained(design) / unit
+    evidence = Evidence(
+        spectrum.curvatures[penalised] / unit,
+        squares[penalised].sum(axis=1),
+        float(unexplained.sum()),
+        freedom * n_outputs,
+        n_outputs,
+    )
+    if design.shape[1] * len(penalised) > _LARGEST_POSTERIOR:
+        return evidence, None
+    return evidence, replace(
+        posterior,
+        noise_variance=(unexplained + spectrum.lost(np.array([gamma]))[:, 0] @ squares) / freedom,
+        directions=spectrum.combine(np.eye(len(penalised))),
+        stiffness=(spectrum.curvatures + gamma * penalised) / unit,
+        is_penalised=penalised,
+        coupling=spectrum.coupling,
+    )
+
+
+def _by_blocks(
+    common: Posterior, design: Design, weights: Floats, is_free: Floats, unit: float, freedom: float
+) -> Posterior | None:
+    """For very many levels: their weights are taken as independent of all others."""
+    matrix, (dense, _) = design.matrix, design.matrix.places
+    if (
+        not design.all_inputs.has_levels
+        or matrix.dense.shape[1] * len(weights) > _LARGEST_POSTERIOR
+    ):
+        return None
+    ridge, shares = common.gamma * ~is_free, design.weights / unit
+    least = shares @ (matrix @ weights - design.centered_targets) ** 2 + ridge @ weights**2
+    scaled = matrix.dense * np.sqrt(shares)[:, None]
+    stiffness, vectors = np.linalg.eigh(scaled.T @ scaled + np.diag(ridge[dense]))
+    is_real = stiffness > 1e-13 * stiffness.max(initial=0)
+    directions = np.zeros((len(weights), is_real.sum()))
+    directions[dense] = vectors[:, is_real]
+    own = shares.sum() * design.mean_squares + ridge
+    return replace(
+        common,
+        noise_variance=least / freedom,
+        directions=directions,
+        stiffness=stiffness[is_real],
+        is_penalised=np.ones(is_real.sum(), bool),
+        level_shares=matrix.is_sparse / np.where(own > 0, own, np.inf),
+    )
