@@ -10,6 +10,7 @@ if find_spec("torch") is None:
 from hooke.torch._audit import Audit, audit
 from hooke.torch._regularize import Regularizer, regularize
 from hooke.torch._selection import param_groups
+from hooke.torch._shrink import shrink
 from hooke.torch._tune import Tuned, tune
 
-__all__ = ["Audit", "Regularizer", "Tuned", "audit", "param_groups", "regularize", "tune"]
+__all__ = ["Audit", "Regularizer", "Tuned", "audit", "param_groups", "regularize", "shrink", "tune"]
