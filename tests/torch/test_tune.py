@@ -230,12 +230,32 @@ def test_hopeless_runs_end_early_and_slow_starters_do_not():
     assert n_steps < 0.9 * sum(calls)
 
 
+def test_the_search_lands_between_grid_points_on_the_exact_optimum(random):
+    X = random.normal(size=(60, 20))
+    y = 0.4 * X.sum(axis=1) + 2 * random.normal(size=60)
+    found = tune(
+        lambda: nn.Linear(20, 1), (X[:40], y[:40]), loss=mse_loss, validation=(X[40:], y[40:]),
+        optimizer=partial(optim.SGD, lr=0.1), epochs=80, batch_size=40,
+    )  # fmt: skip
+
+    def error(decay):
+        return np.mean((Ridge(20 * decay).fit(X[:40], y[:40]).predict(X[40:]) - y[40:]) ** 2)
+
+    lowest = min(map(error, np.logspace(-2, 1, 100)))
+    assert min(map(error, np.logspace(-2, 1, 7))) > 1.002 * lowest
+    assert found.search.error == pytest.approx(lowest, rel=1e-3)
+    assert found.search.error == pytest.approx(error(found.weight_decay), rel=1e-4)
+    assert found.weight_decay == found.search.gamma
+    assert found.search.gammas[0] == 0
+
+
 def test_workers_give_the_same_answer():
     alone, together = (
         tune(lambda: nn.Sequential(nn.Dropout(0.2), nn.Linear(6, 3)), classes(), n_jobs=n)
         for n in (1, 2)
     )
     assert_allclose(together.search.validation_error, alone.search.validation_error, rtol=1e-5)
+    torch.testing.assert_close(together.model[1].weight, alone.model[1].weight)
 
 
 FORKED = """

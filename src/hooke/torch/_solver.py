@@ -19,6 +19,7 @@ from hooke.torch._validation import Validator
 _PER_DECADE = 2
 _REACH = 1e6
 """An automatic search goes no further than this factor from its origin."""
+_FIRST_REACH = 10
 _STRONGEST_IN_STACK = 4
 """In steps of the grid from its origin."""
 
@@ -43,6 +44,8 @@ class ModuleSolver:
     splits: Sequence[Split]
     origin: float
     records: Records | None
+    is_first_look: bool = False
+    """Whether to look only near the origin and above it, where a valley takes the fewest runs."""
 
     @property
     def n_splits(self) -> int:
@@ -53,6 +56,9 @@ class ModuleSolver:
         return "split" if self.engine.is_stacked else "job"
 
     def grid(self) -> Grid:
+        if self.is_first_look:
+            lowest, highest = self.origin / _FIRST_REACH, self.origin * _REACH
+            return Grid(self.origin, _PER_DECADE, range(2), lowest, highest, first_splits=1)
         # In a stack more strengths are nearly free. Alone, each costs a whole run.
         if self.engine.is_stacked:
             start = range(_STRONGEST_IN_STACK + 2 - STACK, _STRONGEST_IN_STACK + 1)

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.modules.conv import _ConvNd
 
 from hooke._common import check_choice
-from hooke._strengths import Spring
+from hooke._strengths import Spring, inverse_norm_factors
 from hooke.penalties import (
     L1,
     L2,
@@ -67,8 +67,8 @@ class Target:
 
     def reweight(self) -> None:
         if isinstance(self.penalty, GroupNorm):
-            norms = self.penalty.group_sum(self.tensor.float() ** 2).sqrt() + 1e-30
-            self.spring = Spring(self.layer_factor * (norms.max() / norms).clamp(max=1e6))
+            norms = self.penalty.group_sum(self.tensor.float() ** 2).sqrt()
+            self.spring = Spring(self.layer_factor * inverse_norm_factors(norms))
 
     def note_clipping(self, factor: Factor | None, step: Step) -> None:
         """Average the clipping factor over the same steps as the optimiser does the gradient."""

@@ -4,11 +4,13 @@ import math
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import torch
+from joblib.parallel import LokyBackend, get_active_backend
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 from torch import Tensor, nn, optim
@@ -20,17 +22,16 @@ from hooke.penalties import Penalty
 from hooke.search import (
     SearchResult,
     Split,
-    Workers,
     check_gamma,
     default_split_count,
     make_splits,
-    search,
 )
 from hooke.torch import _graphs
 from hooke.torch._data import Collate, Data, Source
 from hooke.torch._engines import LOOP, STACK, Engine, EngineFailed, train
 from hooke.torch._recipe import Recipe, seeded
 from hooke.torch._records import Records, search_name
+from hooke.torch._refine import RememberingWorkers, search_and_refit
 from hooke.torch._selection import Selection, as_groups, select
 from hooke.torch._solver import ModuleSolver
 from hooke.torch._springs import PenaltyName, lay_out
@@ -240,13 +241,16 @@ def tune(
     seconds = plain.step_seconds * epochs * source.n_batches(rows) * (n_runs + len(splits) - 1)
     del plain  # its module may hold much of a GPU's memory
 
+    # On a CPU the model that the user keeps comes from the plain loop.
+    alone = [LOOP] if place.type == "cpu" else [e for e in engines if not e.is_stacked]
+
+    def refit(strength: float, is_cancelled: Callable[[], bool]) -> nn.Module:
+        return _first_to_finish(alone, partial(_refit, recipe, source, strength, is_cancelled))
+
     def attempt(engine: Engine) -> Tuned:
         solver = ModuleSolver(recipe, engine, source, validator, splits, origin, records)
         with _workers(solver, n_jobs, seconds, verbose) as workers:
-            result = search(solver, grid, rule, workers)[0]
-        # On a CPU the model that the user keeps comes from the plain loop.
-        alone = [LOOP] if place.type == "cpu" else [e for e in engines if not e.is_stacked]
-        model = _first_to_finish(alone, lambda e: _refit(replace(solver, engine=e), result.gamma))
+            result, model = search_and_refit(solver, grid, rule, workers, refit)
         decay, strength = (None, result.gamma) if penalty else (result.gamma, None)
         return Tuned(model, result, decay, strength, str(engine))
 
@@ -270,7 +274,9 @@ def _device(asked: str | torch.device) -> torch.device:
     return device
 
 
-def _workers(solver: ModuleSolver, n_jobs: int | None, seconds: float, verbose: bool) -> Workers:
+def _workers(
+    solver: ModuleSolver, n_jobs: int | None, seconds: float, verbose: bool
+) -> RememberingWorkers:
     """Worker processes, if they are safe and `seconds` of training would repay starting them."""
     sources = solver.source, solver.validator.source
     # Threads and devices do not survive a fork, and a Dataset's own code may rely on either.
@@ -279,7 +285,9 @@ def _workers(solver: ModuleSolver, n_jobs: int | None, seconds: float, verbose: 
     is_short = n_jobs == -1 and seconds < (_FORKS_REPAY if can_fork else _WORKERS_REPAY)
     is_busy = solver.recipe.device.type != "cpu" or any(data.has_workers for data in sources)
     label, after_fork = "Tuning" if verbose else None, _one_thread if can_fork else None
-    return Workers(n_jobs, label, "processes", is_short or is_busy, after_fork)
+    is_serial = is_short or is_busy
+    is_local = type(get_active_backend(prefer="processes")[0]) is LokyBackend and not is_serial
+    return RememberingWorkers(n_jobs, label, "processes", is_serial, after_fork, is_local=is_local)
 
 
 def _one_thread() -> None:
@@ -288,9 +296,16 @@ def _one_thread() -> None:
     threadpool_limits(1)
 
 
-def _refit(solver: ModuleSolver, strength: float) -> nn.Module:
-    source = solver.source
-    [(module, loss)] = train(solver.recipe, solver.engine, source, source.usable, [strength])
+def _refit(
+    recipe: Recipe,
+    source: Source,
+    strength: float,
+    is_cancelled: Callable[[], bool],
+    engine: Engine,
+) -> nn.Module:
+    [(module, loss)] = train(
+        recipe, engine, source, source.usable, [strength], is_hopeless=lambda *_: is_cancelled()
+    )
     if not math.isfinite(loss) or any(tensor.isnan().any() for tensor in module.parameters()):
         raise ValueError("The refit diverged. Lower the learning rate.")
     return module
