@@ -56,7 +56,9 @@ def _scored_rows(
         name and match_column(name, frame.columns)
         for name in (roles.group, roles.time, roles.weight)
     )
-    types = {time: roles.types[roles.time]} if time and roles.time in roles.types else {}
+    types = (
+        {time: roles.types[roles.time]} if time and roles.time and roles.time in roles.types else {}
+    )
     roles = replace(roles, group=group, time=time, weight=weight, types=types)
     if classes is None:
         answers = read_quantities(frame, target, how, notes)

@@ -143,7 +143,9 @@ def _left_out(roles: Roles, index_columns: list[str], notes: list[str]) -> dict[
     return left_out
 
 
-def _time_kind(frame: Frame, name: str) -> Any:
+def _time_kind(frame: Frame, name: str, asked: str | None = None) -> Any:
+    if asked in ("number", "date"):
+        return asked
     kind = guess_column(name, frame[name], None)[0].kind
     if kind == "category" and find_unit(frame[name].text(), is_forced=True)[1] < READABLE:
         raise ValueError(f"Column {name!r} holds neither dates nor numbers, so it gives no order.")
@@ -228,9 +230,7 @@ def labelled_rows(
     if roles.time:
         cells = inputs[roles.time] if roles.time in inputs else frame[roles.time]
         if isinstance(cells, Text) or not cells.origin:
-            kind = (
-                "date" if roles.types.get(roles.time) == "date" else _time_kind(frame, roles.time)
-            )
+            kind = _time_kind(frame, roles.time, roles.types.get(roles.time))
             times = _read_as(frame, roles.time, Spelling(kind))[0]
         else:
             times = cells.values if isinstance(cells, Numbers) else cells.instants

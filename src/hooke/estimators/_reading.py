@@ -36,7 +36,7 @@ def read_task(
         name = type(estimator).__name__
         raise ValueError(f"{name} requires y to be passed, but the target y is None.")
     is_table = inputs.is_table(X) or bool(estimator.column_types)
-    table = as_frame(X) if is_table else inputs.as_numbers(X, estimator)
+    table: Any = as_frame(X) if is_table else inputs.as_numbers(X, estimator)
     if 0 in table.shape:
         raise ValueError(f"The table is empty: {table.shape[0]} rows, {table.shape[1]} columns.")
     weights = inputs.as_weights(sample_weight, table.shape[0])

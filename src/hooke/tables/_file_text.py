@@ -66,15 +66,15 @@ class _FileText(Text):
         return _factorized(self._column)
 
     @lazy
-    def codes(self) -> Indices:  # type: ignore[override]
+    def codes(self) -> Indices:
         return self._text.codes
 
     @lazy
-    def spellings(self) -> list[str]:  # type: ignore[override]
+    def spellings(self) -> list[str]:
         return self._text.spellings
 
     @lazy
-    def plain(self) -> PlainNumbers:  # type: ignore[override]
+    def plain(self) -> PlainNumbers:
         return _Plain(self._column)
 
     def take(self, rows: Indices) -> Text:

@@ -75,7 +75,7 @@ def _read_duration(group: Group, form: DurationForm, unit: str | None) -> Floats
     amounts = [group.floats(positions) for positions, _ in form.terms]
     if form.half_day is not None:
         amounts[0] = amounts[0] % 12 + 12 * form.half_day
-    seconds = sum(amount * size for amount, (_, size) in zip(amounts, form.terms, strict=True))
+    seconds: Any = sum(amount * size for amount, (_, size) in zip(amounts, form.terms, strict=True))
     if ":" in group.shape:
         seconds = np.where(amounts[-1] < 60, seconds, np.nan)
     seconds = seconds / 60 if form.is_short_clock and unit == MINUTES_FIRST else seconds

@@ -109,7 +109,7 @@ def _without_strays(file: IO[bytes], name: str) -> tuple[IO[bytes], list[str]]:
         entries = archive.infolist()
         if sum(entry.file_size for entry in entries) > MAX_SHEET_BYTES:
             raise ValueError(f"{name} unpacks past the limit of 1 GB for a workbook.")
-        cleaned, strays = {}, []
+        cleaned, strays = {}, list[str]()
         for entry in entries:
             if re.fullmatch(r"xl/worksheets/[^/]+\.xml", entry.filename) and _is_sparse(
                 archive, entry
