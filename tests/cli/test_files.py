@@ -52,8 +52,17 @@ def test_predict_asks_where_a_number_stays_ambiguous(predict):
 
 def test_empty_lines_inside_a_file_are_rows_and_a_footer_is_not(predict):
     assert len(predict("m\n10\n\n30\n\n\n")) == 3
+    assert len(predict("k,m\na,10\n,\nvery very good indeed,\n")) == 3
     assert len(predict("m,k\n10,a\n\n30,b\n,\n")) == 4
     assert predict("m,k\n10,a\n30,b\n\nSource: the land registry\n") == [10, 30]
+
+
+def test_an_odd_first_row_is_a_header_only_if_the_training_file_had_one(fit, hooke_command):
+    numbers = [f"{k},{k % 7},{k % 5}" for k in range(0, 600, 3)]
+    Path("new.csv").write_text("\n".join(["a,b,y", "kg,cm,m", *numbers]))
+    for first, n_rows in (([], 201), (["kg,cm,m"], 200)):
+        fit(pd.DataFrame([line.split(",") for line in first + numbers], columns=["a", "b", "y"]))
+        assert len(hooke_command("predict", "hooke-out", "new.csv").out.splitlines()) == 1 + n_rows
 
 
 def test_keep_returns_values_as_they_were(predict, hooke_command):

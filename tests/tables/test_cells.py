@@ -94,6 +94,11 @@ def test_values_that_differ_in_meaning_stay_apart(levels):
     assert sorted(column.levels) == sorted(levels)
 
 
+def test_a_model_of_bare_numbers_reads_currencies_and_magnitudes():
+    values = fitted([1.0, 5e6])[0].read({"c": ["$5M", "5k €", "R$ 5", "5 kg"]})[0]
+    assert_array_equal(values[:, 0], [5e6, 5e3, 5, NAN])
+
+
 def test_another_unit_is_flagged_and_never_misread():
     encoding = fitted(["5 km", "12 km", "800 km"])[0]
     values, (finding,) = encoding.read({"c": ["7", "7km", "700 m", "7m", "7 miles"]})

@@ -319,6 +319,11 @@ def test_classes_in_a_file_merge_by_case_unless_their_rows_differ(read, random):
     assert "'Yes' and 'yes'" in table.notes[0]
 
 
+def test_a_last_row_whose_level_is_average_is_data(read):
+    assert read(TEXT + "Average,5,2020-01-01,7\n").n_rows == 41
+    assert read(TEXT + "Average,5,,7\n").n_rows == 40
+
+
 def test_no_header(read):
     table = read(csv(header=False), "column4")
     assert_allclose(table.data.y, CLEAN["price"])

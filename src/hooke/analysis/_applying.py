@@ -80,7 +80,9 @@ class Applier:
         if origin := self.origin:
             unlabelled = [name for name in origin.columns if name != origin.target]
             orders = [list(origin.columns), unlabelled, inputs]
-        self.file = TableFile(path, options, inputs, orders, keeps_rows)
+        # An odd first row is more of the header only if the training file's header had more.
+        keeps_after = (max(origin.header_rows, 1) if origin else 1) if keeps_rows else None
+        self.file = TableFile(path, options, inputs, orders, keeps_after)
         self._findings: dict[tuple[str, str], tuple[Finding, int]] = {}
         self._n_rows = 0
 

@@ -15,7 +15,7 @@ from hooke.tables._column import Spelling, as_spelling
 from hooke.tables._describing import merge_note
 from hooke.tables._evidence import Signals, input_signals
 from hooke.tables._frames import Frame
-from hooke.tables._kinds import READABLE, guess_column
+from hooke.tables._kinds import READABLE, guess_column, overrule
 from hooke.tables._labels import MISSING, find_column, find_columns, fold
 from hooke.tables._levels import find_levels
 from hooke.tables._numbers import find_unit
@@ -25,6 +25,7 @@ from hooke.tables._spelling import Survey
 from hooke.tables._targets import class_numbers
 
 TASKS = ("regression", "classification")
+_MOST_LETTERED_CLASSES = 6
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,7 @@ class Table:
     n_rows: int
     row_noun: str
     notes: list[str]
+    header_rows: int = 1
 
 
 def read_table(file: TableFile, asked: Roles) -> Table:
@@ -108,9 +110,8 @@ def read_table(file: TableFile, asked: Roles) -> Table:
         labels = answers.cells if isinstance(answers.cells, Text) else frame[target].text()
         y, is_missing = _find_labels(target, labels, column.missing, signals, notes)
     data = labelled_rows(frame, inputs, lines, roles, (y, is_missing), file.row_noun, notes)
-    return Table(
-        data, roles, reason, given, left_out, frame.columns, frame.height, file.row_noun, notes
-    )
+    about_file = frame.columns, frame.height, file.row_noun, notes, file.n_header_rows
+    return Table(data, roles, reason, given, left_out, *about_file)
 
 
 def _resolve(asked: Roles, names: list[str]) -> Roles:
@@ -156,7 +157,11 @@ def _guess_task(target: Parsed, inputs: Signals) -> tuple[str, str]:
     name = target.column.name
     if isinstance(target.cells, Dates):
         raise ValueError(f"The target {name!r} holds dates; predict a number or a class.")
-    if isinstance(target.cells, Text):
+    unit = target.column.unit or ""
+    is_lettered = len(unit) == 1 and unit.isalpha()  # as the classes 1a, 2a and 3a are
+    if isinstance(target.cells, Text) or (
+        is_lettered and len(np.unique(target.cells.values)) <= _MOST_LETTERED_CLASSES
+    ):
         return "classification", "the target is text"
     return guess_task(name, target.cells.values, inputs)
 
@@ -195,6 +200,12 @@ def _find_labels(
     names, of_spelling, merged = find_levels(text, missing, inputs)
     if merged:
         notes.append(merge_note(name, merged))
+    markers = (text.spellings[k].strip() for k in np.flatnonzero(of_spelling < 0))
+    if marker := next((own for own in markers if own and own not in missing), None):
+        notes.append(
+            f"In the target, {marker!r} is taken as a missing value; {overrule(name, 'exact')} "
+            "makes it a class."
+        )
     is_whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) for label in names)
     numbers = text.by_row(of_spelling, -1)
     return np.array([*names, "0"]).astype(int if is_whole else str)[numbers], numbers < 0

@@ -149,6 +149,7 @@ class _Analyst:
         origin = Origin(
             target, table.spellings[target], table.roles.weight, table.columns, test_scores
         )
+        origin = replace(origin, header_rows=table.header_rows)
         model.model_ = replace(model.model_, origin=origin)
         return Analysis(table, model, method, tested, baselines, coverage, notes)
 

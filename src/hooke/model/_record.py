@@ -92,3 +92,4 @@ class Origin:
     columns: Sequence[str]
     test: Mapping[str, float]
     """The scores that ``hooke fit`` reported."""
+    header_rows: int = 1

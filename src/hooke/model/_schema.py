@@ -143,6 +143,7 @@ ORIGIN = record(
     weight=TEXT,
     columns=LABELS,
     test=mapping_of(NUMBER),
+    header_rows=INTEGER,
 )
 
 

@@ -110,7 +110,10 @@ def _mixed_notes(sample: Text, column: Column) -> list[str]:
     """For a category that is mostly numbers, names the text that kept it from being one."""
     distinct = Text(np.arange(len(sample.spellings)), sample.spellings)
     values, is_text = numbers.read_numbers(distinct, replace(column, unit=column.unit or ""))
-    if len(distinct) < _FEW_VALUES or not 0 < is_text.sum() <= np.sum(~np.isnan(values)):
+    is_number = ~np.isnan(values)
+    n_text_rows, n_number_rows = (sample.counts[which].sum() for which in (is_text, is_number))
+    is_mostly = is_text.sum() <= is_number.sum() or n_text_rows <= n_number_rows
+    if len(distinct) < _FEW_VALUES or not (is_text.any() and is_mostly):
         return []
     return [
         f"Column {column.name!r} is mostly numbers, but text such as "

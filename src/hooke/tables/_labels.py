@@ -85,6 +85,7 @@ def find_column(name: str, names: Sequence[str]) -> str:
     close = [other for key in keys for other in names if fold_name(other) == key]
     listed = ", ".join(repr(other[:60]) for other in close or names[:12])
     more = ", …" if not close and len(names) > 12 else ""
+    listed = listed or "none"
     hint = f"Nearest: {listed}" if close else f"The columns are {listed}{more}"
     raise ValueError(f"There is no column {name!r}. {hint}.")
 

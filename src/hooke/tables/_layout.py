@@ -13,7 +13,8 @@ from hooke.tables._records import NUMBER_LIKE
 
 SAMPLE_ROWS = 200
 _MOST_HEADER_ROWS = 6
-_TOTAL = re.compile(r"(grand )?totals?|sum|average|mean|итого?|всего|summe|gesamt", re.IGNORECASE)
+_TOTAL = re.compile(r"(grand )?totals?|sum|итого?|всего|summe|gesamt", re.IGNORECASE)
+_AVERAGE = re.compile("average|mean", re.IGNORECASE)
 _STARTS_AS_VALUE = re.compile(r"\W{0,3}\d|(unknown|tbd|true|false|-?inf)$", re.IGNORECASE)
 COMMENT = "^(#|```)"
 
@@ -49,11 +50,13 @@ def find_layout(
     has_header: bool | None,
     expected: Collection[str],
     given_header: tuple[int, int | None] | None = None,
+    most_rows: int | None = None,
 ) -> Layout:
     """From the first records.
 
     `used` are the positions with any value further down, and `expected` are names that the header
-    is likely to hold. `given_header` is its first record and, if known, the one after its last.
+    is likely to hold. `given_header` is its first record and, if known, the one after its last;
+    else it has `most_rows` at most.
     """
     rows = [filled_cells(record) for record in records]
     present = [k for k, row in enumerate(rows) if row]
@@ -73,7 +76,9 @@ def find_layout(
     if stop is None:
         stop = top + has_header
         while (
-            has_header and stop - top < _MOST_HEADER_ROWS and _is_more_header(rows[stop:], numeric)
+            has_header
+            and stop - top < (most_rows or _MOST_HEADER_ROWS)
+            and _is_more_header(rows[stop:], numeric)
         ):
             stop += 1
     if has_header and not given_header:
@@ -191,7 +196,7 @@ def _is_group_row(row: Row, header: Row, wanted: set[str]) -> bool:
 def count_footer(records: Sequence[Record], layout: Layout, is_cautious: bool) -> int:
     """How many of the last records are remarks or totals, and not data.
 
-    If it `is_cautious`, only comments count, and remarks that an empty row sets apart.
+    If it `is_cautious`, only remarks that an empty line sets apart count.
     """
     rows = [filled_cells(record) for record in records]
     count = 0
@@ -199,19 +204,30 @@ def count_footer(records: Sequence[Record], layout: Layout, is_cautious: bool) -
         if not (row := rows[k]):
             continue
         position, first = next(iter(row.items()))
-        is_total = bool(_TOTAL.fullmatch(first.rstrip(": "))) and (
-            sum(other.get(position) == first for other in rows) == 1
-        )
-        is_apart = not all(rows[max(k - 4, 0) : k]) and all(len(other) <= 2 for other in rows[k:])
+        before = records[max(k - 4, 0) : k]
+        is_apart = not all(map(length if is_cautious else filled_cells, before))
+        is_apart = is_apart and all(len(other) <= 2 for other in rows[k:])
         is_alone = length(records[k]) <= max(layout.names) and len(row) == 1
         is_narrow = len(row) <= max(1, min(len(layout.names) // 2, 3)) and len(layout.names) > 1
         if is_cautious:
-            is_prose = first.count(" ") > 2 or ": " in first
-            is_remark = is_apart and len(row) == 1 and (is_alone or is_prose)
+            is_prose = len(row) == 1 and (first.count(" ") > 2 or ": " in first)
+            is_remark = is_apart and (is_alone or is_prose)
         else:
             is_remark = position in layout.numeric or is_apart or is_alone
             is_remark = is_remark or (len(row) == 1 and " " in first)
-        if not ((is_total and not is_cautious) or (is_remark and is_narrow and _is_text(first))):
+        is_total = not is_cautious and _is_total(row, rows, layout)
+        if not (is_total or (is_remark and is_narrow and _is_text(first))):
             break
         count = len(records) - k
     return count
+
+
+def _is_total(row: Row, rows: list[Row], layout: Layout) -> bool:
+    position, label = next(iter(row.items()))
+    labels = [other.get(position) for other in rows]
+    if labels.count(label) > 1:
+        return False
+    if _AVERAGE.fullmatch(label.rstrip(": ")):  # it can be a level, like Good and Poor
+        is_among_names = len(set(labels)) > max(0.9 * len(labels), 10)
+        return is_among_names or position in layout.numeric or len(row) < len(layout.names)
+    return bool(_TOTAL.fullmatch(label.rstrip(": ")))

@@ -52,7 +52,9 @@ class NumberForm(NamedTuple):
 
 
 def is_currency(word: str) -> bool:
-    return word in _CURRENCY_WORDS or (len(word) <= 4 and any(map(_is_currency_sign, word)))
+    """A sign, with up to three letters before it as in R$, or one of the usual abbreviations."""
+    has_sign = bool(re.fullmatch(r"[a-z]{0,3}.", word)) and _is_currency_sign(word[-1])
+    return has_sign or word in _CURRENCY_WORDS
 
 
 def _is_currency_sign(character: str) -> bool:

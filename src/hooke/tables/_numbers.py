@@ -1,7 +1,7 @@
 """Reading text as quantities. Each cell's value depends on that cell and the `Column` alone."""
 
 from collections import Counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 

@@ -44,8 +44,8 @@ class TableFile:
     """Iterating gives blocks of named columns, with each row's line number.
 
     `expected` are names that the header is likely to hold. If there is no header, the first of
-    `default_names` that is as long as a row names the columns. A file that `keeps_rows` loses no
-    row that could be data, even an empty one.
+    `default_names` that is as long as a row names the columns. With `keeps_after`, a header has
+    at most so many rows, and no later row that could be data is left out, even an empty one.
     """
 
     def __init__(
@@ -54,10 +54,12 @@ class TableFile:
         options: ReadOptions,
         expected: Collection[str] = (),
         default_names: Sequence[Sequence[str]] = (),
-        keeps_rows: bool = False,
+        keeps_after: int | None = None,
     ) -> None:
         self.path, self.options = path, options
-        self._expected, self._default_names, self._keeps_rows = expected, default_names, keeps_rows
+        self._expected, self._default_names = expected, default_names
+        self._keeps_after, self._keeps_rows = keeps_after, keeps_after is not None
+        self.n_header_rows = 0
         self.row_noun, self._is_sheet = "line", False
         self.index_columns: list[str] = []
         """Those in which pandas stored a frame's index."""
@@ -95,7 +97,7 @@ class TableFile:
 
     def _read_again(self) -> Iterator[Frame]:
         again = TableFile(
-            self.path, self.options, self._expected, self._default_names, self._keeps_rows
+            self.path, self.options, self._expected, self._default_names, self._keeps_after
         )
         return map(again.frame, again)
 
@@ -197,7 +199,9 @@ class TableFile:
         n_sample = int(np.clip(_SAMPLE_CELLS // block.cells.width, 20, SAMPLE_ROWS))
         further = block.cells[n_sample:-5].select(_is_filled(pl.all()).any()).row(0)
         used, sample = np.flatnonzero(further).tolist(), block.cells.head(n_sample).rows()
-        layout = find_layout(sample, used, self.options.header, self._expected, given)
+        header = self.options.header
+        layout = find_layout(sample, used, header, self._expected, given, self._keeps_after)
+        self.n_header_rows = len(layout.header)
         if n_titles := n_before + layout.n_titles:
             self._notes.append(
                 f"Left out {counted(n_titles, self.row_noun)} of title"
@@ -245,9 +249,9 @@ class TableFile:
                 ~pl.any_horizontal(_is_filled(pl.all()))
             )
         if self._keeps_rows:
-            self._tally(block.lines[is_blank], "Predicted {} with nothing in them")
+            self._tally(block.lines[is_blank], "Predicted {} with no values")
         else:
-            block = self._drop(block, is_blank, "Left out {} with nothing in them")
+            block = self._drop(block, is_blank, "Left out {} with no values")
         for record in layout.header:
             named = [(j, cell.strip()) for j, cell in enumerate(record) if cell and j <= last]
             if same := [pl.nth(j).str.strip_chars("\ufeff ") == name for j, name in named[:20]]:
