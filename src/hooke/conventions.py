@@ -3,16 +3,32 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias, get_args
 
 from hooke._common import check_choice, check_count, check_number
+from hooke._likelihoods import Likelihood
 
-LOSSES = ("mse", "cross_entropy", "binary_cross_entropy")
+Loss: TypeAlias = Literal[
+    "mse",
+    "squared_error",
+    "cross_entropy",
+    "binary_cross_entropy",
+    "poisson",
+    "gamma",
+    "tweedie",
+    "huber",
+    "quantile",
+]
+LOSSES = get_args(Loss)
+_CLASSES = ("cross_entropy", "binary_cross_entropy")
+_TWEEDIE_FAMILY = ("tweedie", "poisson", "gamma")
+_GLM_LOSSES = ("mse", *_CLASSES, *_TWEEDIE_FAMILY)
 _MEANING = {
     "n_samples": "the number of training rows",
     "learning_rate": "the learning rate",
     "batch_size": "the batch size",
     "target_std": "the target's standard deviation (divisor N)",
+    "residual_scale": "the fitted HuberRegressor's scale_",
     "l1_ratio": "the L1 share of the penalty",
 }
 
@@ -46,7 +62,10 @@ class _Problem:
 
     @property
     def mean_loss(self) -> float:
-        """Hooke's data term over the library's: a mean over rows, and over outputs or labels."""
+        """Hooke's data term over the library's: a mean over rows, and over outputs or labels.
+
+        For every loss but the squared error, Hooke's ``d`` is twice the library's.
+        """
         terms = 1 if self["loss"] == "cross_entropy" else self["n_outputs"]
         return float(self["n_samples"] * terms * (1 if self.is_squared else 2))
 
@@ -66,8 +85,8 @@ class Convention:
     setting: str
     l2: Callable[[_Problem], float] | None
     l1: Callable[[_Problem], float] | None = None
-    loss: str | None = None
-    """The only loss that it has."""
+    losses: tuple[str, ...] = LOSSES
+    """The losses that it can minimise, its default first."""
     is_inverse: bool = False
     """Whether a larger number is a weaker penalty."""
     logit_per_class: bool = False
@@ -79,6 +98,14 @@ def _textbook(error: Callable[[_Problem], float], half_penalty: bool) -> Convent
     return Convention(
         "λ", lambda p: error(p) * share, lambda p: error(p) * share, logit_per_class=True
     )
+
+
+def _total_weight(p: _Problem) -> float:
+    return p.total_weight
+
+
+def _twice_total_weight(p: _Problem) -> float:
+    return 2 * p.total_weight
 
 
 def _summed(p: _Problem) -> float:
@@ -103,19 +130,28 @@ CONVENTIONS: dict[str, Convention] = {
         for name, error in _ERRORS.items()
         for half in (False, True)
     },
-    "sklearn.Ridge": Convention("alpha", lambda p: 1.0, loss="mse"),
-    "sklearn.Lasso": Convention("alpha", None, lambda p: 2 * p.total_weight, "mse"),
+    "sklearn.Ridge": Convention("alpha", lambda p: 1.0, losses=("mse",)),
+    "sklearn.Lasso": Convention("alpha", None, _twice_total_weight, ("mse",)),
     "sklearn.ElasticNet": Convention(
-        "alpha", lambda p: p.total_weight, lambda p: 2 * p.total_weight, "mse"
+        "alpha", _total_weight, _twice_total_weight, ("mse",)
     ),
     "sklearn.LogisticRegression": Convention(
-        "C", lambda p: 1.0, lambda p: 2.0, "cross_entropy", is_inverse=True
+        "C", lambda p: 1.0, lambda p: 2.0, _CLASSES, is_inverse=True
     ),
     "sklearn.SGDRegressor": Convention(
-        "alpha", lambda p: p["n_samples"], lambda p: 2 * p["n_samples"], "mse"
+        "alpha", lambda p: p["n_samples"], lambda p: 2 * p["n_samples"], ("mse", "huber")
     ),
-    "sklearn.MLPRegressor": Convention("alpha", lambda p: p.batches, loss="mse"),
-    "sklearn.MLPClassifier": Convention("alpha", lambda p: p.batches, loss="cross_entropy"),
+    "sklearn.PoissonRegressor": Convention("alpha", _total_weight, losses=("poisson",)),
+    "sklearn.GammaRegressor": Convention("alpha", _total_weight, losses=("gamma",)),
+    "sklearn.TweedieRegressor": Convention(
+        "alpha", _total_weight, losses=(*_TWEEDIE_FAMILY, "mse")
+    ),
+    "sklearn.QuantileRegressor": Convention("alpha", None, _twice_total_weight, ("quantile",)),
+    "sklearn.HuberRegressor": Convention(
+        "alpha", lambda p: p["residual_scale"], losses=("huber",)
+    ),
+    "sklearn.MLPRegressor": Convention("alpha", lambda p: p.batches, losses=("mse", "poisson")),
+    "sklearn.MLPClassifier": Convention("alpha", lambda p: p.batches, losses=_CLASSES),
     "torch.SGD": _COUPLED_DECAY,
     "torch.Adam": _COUPLED_DECAY,
     "optax.add_decayed_weights": _COUPLED_DECAY,
@@ -124,8 +160,10 @@ CONVENTIONS: dict[str, Convention] = {
     "glmnet": Convention(
         "lambda",
         lambda p: p.total_weight / (p["target_std"] if p.is_squared else 1),
-        lambda p: 2 * p.total_weight,
+        _twice_total_weight,
+        _GLM_LOSSES,
     ),
+    "glum": Convention("alpha", _total_weight, _twice_total_weight, _GLM_LOSSES),
 }
 DECOUPLED = ("torch.AdamW", "optax.adamw", "keras.AdamW")
 
@@ -137,12 +175,13 @@ def convert(
     *,
     n_samples: int | None = None,
     n_outputs: int = 1,
-    loss: Literal["mse", "cross_entropy", "binary_cross_entropy"] | None = None,
+    loss: Loss | Likelihood | None = None,
     penalty: Literal["l2", "l1", "elasticnet"] | None = None,
     l1_ratio: float | None = None,
     batch_size: int | None = None,
     total_weight: float | None = None,
     target_std: float | None = None,
+    residual_scale: float | None = None,
     learning_rate: float | None = None,
     new_n_samples: int | None = None,
     new_batch_size: int | None = None,
@@ -164,8 +203,10 @@ def convert(
         The number of outputs, labels or classes. Under ``"cross_entropy"``, give 2 for two
         classes: PyTorch, Keras and Optax then have two logits where Hooke has one. Any other
         number stands for three classes or more.
-    loss : {"mse", "cross_entropy", "binary_cross_entropy"}, optional
-        By default the one that a named model has, else ``"mse"``.
+    loss : str, Tweedie, Huber or Quantile, optional
+        ``"mse"`` (or ``"squared_error"``), ``"cross_entropy"``, ``"binary_cross_entropy"``,
+        ``"poisson"``, ``"gamma"``, ``"tweedie"``, ``"huber"`` or ``"quantile"``. By default the
+        one that a named model has, else ``"mse"``.
     penalty : {"l2", "l1", "elasticnet"}, optional
         By default what the names imply, else ``"l2"``.
     l1_ratio : float, optional
@@ -176,6 +217,8 @@ def convert(
         The sum of the sample weights, if there are any.
     target_std : float, optional
         For glmnet's Gaussian ridge, which divides its penalty by it.
+    residual_scale : float, optional
+        For scikit-learn's HuberRegressor, which divides its loss by its fitted ``scale_``.
     learning_rate : float, optional
         For AdamW.
     new_n_samples, new_batch_size, new_learning_rate : optional
@@ -193,12 +236,15 @@ def convert(
     0.25
     >>> convert(1e-4, source="torch.SGD", n_samples=5000, loss="cross_entropy", n_outputs=2)
     0.25
+    >>> convert(0.01, source="sklearn.PoissonRegressor", n_samples=5000)
+    50.0
     """
     check_number("value", value)
     counts = {"n_samples": n_samples, "n_outputs": n_outputs, "batch_size": batch_size}
     sizes = {
         "total_weight": total_weight,
         "target_std": target_std,
+        "residual_scale": residual_scale,
         "learning_rate": learning_rate,
     }
     new = {
@@ -293,12 +339,15 @@ def _known(name: str) -> str:
     return names[name.lower()]
 
 
-def _loss(loss: str | None, ends: dict[str, Convention]) -> str:
-    loss = loss or next((end.loss for end in ends.values() if end.loss), "mse")
+def _loss(given: str | Likelihood | None, ends: dict[str, Convention]) -> str:
+    narrowest = min(ends.values(), key=lambda end: len(end.losses))
+    loss = given.name if isinstance(given, Likelihood) else given or narrowest.losses[0]
     check_choice("loss", loss, LOSSES)
+    loss = "mse" if loss == "squared_error" else loss
     for name, end in ends.items():
-        if end.loss and (end.loss == "mse") != (loss == "mse"):
-            raise ValueError(f"{name} minimises {end.loss}, so it has no strength for {loss}.")
+        if loss not in end.losses:
+            own = " or ".join(end.losses)
+            raise ValueError(f"{name} minimises {own}, so it has no strength for {loss}.")
     return loss
 
 

@@ -37,8 +37,12 @@ def convert(
         ),
     ] = 1,
     loss: Annotated[
-        Literal["mse", "cross_entropy", "binary_cross_entropy"] | None,
-        Option(help="By default the named model's, else mse."),
+        str | None,
+        Option(
+            metavar="NAME",
+            help="mse, cross_entropy, binary_cross_entropy, poisson, gamma, tweedie, huber or "
+            "quantile. By default the named model's, else mse.",
+        ),
     ] = None,
     penalty: Annotated[
         Literal["l2", "l1", "elasticnet"] | None,
@@ -50,6 +54,9 @@ def convert(
         float | None, Option(help="The sum of the row weights, if any.")
     ] = None,
     target_std: Annotated[float | None, Option(help="For glmnet's Gaussian ridge.")] = None,
+    residual_scale: Annotated[
+        float | None, Option(help="The scale_ of scikit-learn's fitted HuberRegressor.")
+    ] = None,
     learning_rate: Annotated[float | None, Option(help="For AdamW.")] = None,
     new_n_samples: Annotated[
         int | None, Option(help="Carry AdamW's timescale to these rows.")
@@ -68,6 +75,7 @@ def convert(
         "batch_size": batch_size,
         "total_weight": total_weight,
         "target_std": target_std,
+        "residual_scale": residual_scale,
         "learning_rate": learning_rate,
         "new_n_samples": new_n_samples,
         "new_batch_size": new_batch_size,
