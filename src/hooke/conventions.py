@@ -132,9 +132,7 @@ CONVENTIONS: dict[str, Convention] = {
     },
     "sklearn.Ridge": Convention("alpha", lambda p: 1.0, losses=("mse",)),
     "sklearn.Lasso": Convention("alpha", None, _twice_total_weight, ("mse",)),
-    "sklearn.ElasticNet": Convention(
-        "alpha", _total_weight, _twice_total_weight, ("mse",)
-    ),
+    "sklearn.ElasticNet": Convention("alpha", _total_weight, _twice_total_weight, ("mse",)),
     "sklearn.LogisticRegression": Convention(
         "C", lambda p: 1.0, lambda p: 2.0, _CLASSES, is_inverse=True
     ),
@@ -147,9 +145,7 @@ CONVENTIONS: dict[str, Convention] = {
         "alpha", _total_weight, losses=(*_TWEEDIE_FAMILY, "mse")
     ),
     "sklearn.QuantileRegressor": Convention("alpha", None, _twice_total_weight, ("quantile",)),
-    "sklearn.HuberRegressor": Convention(
-        "alpha", lambda p: p["residual_scale"], losses=("huber",)
-    ),
+    "sklearn.HuberRegressor": Convention("alpha", lambda p: p["residual_scale"], losses=("huber",)),
     "sklearn.MLPRegressor": Convention("alpha", lambda p: p.batches, losses=("mse", "poisson")),
     "sklearn.MLPClassifier": Convention("alpha", lambda p: p.batches, losses=_CLASSES),
     "torch.SGD": _COUPLED_DECAY,

@@ -25,13 +25,13 @@ from hooke.estimators._arguments import (
     Table,
     Values,
 )
+from hooke.estimators._calibration import after_refit, calibrate
 from hooke.estimators._importance import importances_from_weights, measure_importances
 from hooke.estimators._linear_members import with_complete_likelihood
 from hooke.estimators._reading import read_task, read_values
 from hooke.estimators._summary import summary_html
 from hooke.estimators._task import Outcome, Task
 from hooke.model._fitted import FittedModel
-from hooke.model._intervals import Intervals
 from hooke.model._record import BlendEntry, WeightPath
 from hooke.penalties import Penalty, as_penalty, l1_share
 from hooke.search import SearchResult, Workers, check_gamma, verdict
@@ -86,6 +86,7 @@ class Estimator(BaseEstimator):
             task = with_complete_likelihood(task, workers)
             outcome = self._fit(task, grid, workers)
             model = self._assemble(task, outcome)
+        model = replace(model, intervals=calibrate(model, task, outcome))
         self.model_ = replace(model, importances=measure_importances(model, outcome, task.data))
         return self
 
@@ -101,7 +102,8 @@ class Estimator(BaseEstimator):
         chosen = ("blend", "search", "searches", "validation_error", "baselines")
         record = replace(after.record, **{name: getattr(before.record, name) for name in chosen})
         kept = self.feature_importances_ * after.support
-        self.model_ = replace(after, record=record, intervals=before.intervals, importances=kept)
+        intervals = after_refit(before, after, task.data)
+        self.model_ = replace(after, record=record, intervals=intervals, importances=kept)
 
     def _fit_as_chosen(self, task: Task, workers: Workers) -> Outcome:
         fixed = copy.copy(self).set_params(penalty=self.penalty_)
@@ -126,11 +128,7 @@ class Estimator(BaseEstimator):
             task.is_flat,
             task.has_names,
             outcome.bounds,
-            self._intervals(task, outcome),
         )
-
-    def _intervals(self, task: Task, outcome: Outcome) -> Intervals | None:
-        return None
 
     def _check_arguments(self, grid: Grid) -> None:
         for name in ("standardize", "fit_intercept"):

@@ -10,7 +10,7 @@ from hooke._likelihoods import Categorical, SquaredError, TargetScaling
 from hooke._storage import Tensors
 from hooke.model._features import Clipping, Features
 from hooke.model._fitted import FittedModel
-from hooke.model._intervals import Intervals
+from hooke.model._intervals import FixedWidth
 from hooke.model._member import Member
 from hooke.model._network import Network
 from hooke.model._posterior import Evidence, Posterior
@@ -29,8 +29,6 @@ _NETWORK_ARGUMENTS = (
     *("hidden_layer_sizes", "activation", "layer_factors", "max_steps", "batch_size"),
     *("ensemble", "device"),
 )
-_COVERAGE = 0.9
-"""Of the one interval width that ``hooke fit`` stored."""
 
 _PARTS: dict[str, Callable[..., Any]] = {
     "L1": L1,
@@ -108,8 +106,7 @@ def _model(old: Any) -> FittedModel:
         spelling = Spelling(**card["target_spelling"])
         origin = Origin(card["target"], spelling, card["weight"], card["file_columns"], scores)
         if (half := card["half_width"]) is not None:
-            levels = np.array([1 - _COVERAGE, 1 + _COVERAGE]) / 2
-            intervals = Intervals(levels, np.array([[-half], [half]]))
+            intervals = FixedWidth(half)
     return FittedModel(
         old.encoding_,
         (member,),

@@ -2,15 +2,16 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn.base import RegressorMixin
 
 from hooke._common import Floats
 from hooke._likelihoods import Likelihood
 from hooke._losses import LossName, as_likelihood
-from hooke.estimators._arguments import Table
+from hooke.estimators._arguments import Table, Values
 from hooke.estimators._base import Estimator
-from hooke.estimators._task import Outcome, Task
-from hooke.model._intervals import Intervals
+from hooke.estimators._inputs import check_length
+from hooke.model._intervals import DEFAULT_LEVEL
 
 
 class Regressor(RegressorMixin, Estimator):
@@ -19,20 +20,50 @@ class Regressor(RegressorMixin, Estimator):
     def _likelihood(self) -> Likelihood:
         return as_likelihood(self.loss)
 
-    def _intervals(self, task: Task, outcome: Outcome) -> Intervals | None:
-        held_out, predictions = outcome.held_out, outcome.predictions
-        if held_out is None or predictions is None:
-            return None
-        return Intervals.fit(predictions, held_out.targets, held_out.weights)
-
     def predict(self, X: Table) -> Floats:
         """Predictions in the target's units, of shape (rows,) or (rows, outputs) as y had."""
         return self._shaped(self.predict_encoded(self._encode_and_warn(X)))
 
-    def predict_interval(self, X: Table, level: float = 0.9) -> Floats:
-        """Lower and upper ends, of shape (rows, 2), or (rows, outputs, 2) for many outputs."""
+    def predict_interval(
+        self, X: Table, level: float = DEFAULT_LEVEL, exposure: Values | None = None
+    ) -> Floats:
+        """For each row, the range in which its target should fall.
+
+        The intervals are calibrated on the fit's held-out predictions. They are wider where the
+        data is noisier or a blend's members disagree, and stay within the target's natural bounds.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, frame, dict or list of dicts
+        level : float, default=0.9
+            The share of targets that should fall inside. The rest fall equally on both sides.
+        exposure : array-like of shape (rows,), optional
+            For a model of a rate, fitted with exposures as ``sample_weight``: gives intervals for
+            the totals ``predict(X) * exposure``.
+
+        Returns
+        -------
+        ndarray of shape (rows, 2), or (rows, outputs, 2) if y had two dimensions
+            The lower and the upper ends.
+
+        Raises
+        ------
+        ValueError
+            If the fit held no rows out, as with one given `gamma`.
+
+        Examples
+        --------
+        >>> from hooke import LinearRegressor
+        >>> random = np.random.default_rng(0)
+        >>> X = random.uniform(1, 10, size=(2000, 1))
+        >>> y = X[:, 0] * random.uniform(9, 11, size=2000)
+        >>> LinearRegressor().fit(X, y).predict_interval([[2], [9]]).round()
+        array([[18., 22.],
+               [82., 98.]])
+        """
         values = self._encode_and_warn(X)
-        return self._shaped(self._fitted.predict_interval(values, level, self.n_jobs))
+        exposures = None if exposure is None else _as_exposures(exposure, values.shape[0])
+        return self._shaped(self._fitted.predict_interval(values, level, self.n_jobs, exposures))
 
     def _shaped(self, outputs: Floats) -> Floats:
         return outputs[:, 0] if self._fitted.is_flat else outputs
@@ -54,3 +85,12 @@ class Regressor(RegressorMixin, Estimator):
             self.loss, "has_log_link", False
         )
         return tags
+
+
+def _as_exposures(exposure: Values, n_rows: int) -> Floats:
+    values = np.asarray(exposure, dtype=float)
+    values = np.full(n_rows, values) if values.ndim == 0 else values
+    if values.ndim > 1 or not (np.isfinite(values) & (values >= 0)).all():
+        raise ValueError("exposure must hold one finite number for each row, zero or more.")
+    check_length("exposure", values, n_rows)
+    return values

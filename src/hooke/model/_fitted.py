@@ -1,18 +1,18 @@
 """The fitted model: immutable, with no training rows and no solver."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from hooke._common import Floats, Mask, lazy, row_blocks
 from hooke._likelihoods import Likelihood
 from hooke._threads import map_in_threads
-from hooke.model._intervals import Intervals
+from hooke.model._intervals import NO_INTERVALS, FixedWidth, Intervals, check_level
 from hooke.model._member import Member, first_layer_inputs
 from hooke.model._network import Inputs
+from hooke.model._noise import disagreement
 from hooke.model._record import Origin, Record
 from hooke.tables._encoding import Encoding
 
@@ -20,11 +20,9 @@ _MANY_ROWS = 20_000
 """From here on networks predict in float32. It is twice as fast, but a row's last digits may
 then depend on its position."""
 _BLOCK_CELLS = 1 << 20
-NO_INTERVALS = (
-    "This model has no prediction intervals: they are calibrated on held-out rows, and a model "
-    "with one given gamma or a budget holds none out. Fit it with gamma='auto', or give the "
-    "strength as a list, such as gamma=[1.0], which validates it."
-)
+
+ByMember: TypeAlias = list[tuple[float, Floats]]
+"""Each member's share, and its predictions of shape (networks, rows, outputs)."""
 
 
 class Bounds(NamedTuple):
@@ -54,7 +52,7 @@ class FittedModel:
     has_names : bool
         Whether the training table named its columns.
     bounds : Bounds or None
-    intervals : Intervals or None
+    intervals : Intervals, FixedWidth or None
     origin : Origin or None
         The file that ``hooke fit`` read.
     importances : ndarray of shape (columns,) or None
@@ -68,7 +66,7 @@ class FittedModel:
     is_flat: bool = False
     has_names: bool = False
     bounds: Bounds | None = None
-    intervals: Intervals | None = None
+    intervals: Intervals | FixedWidth | None = None
     origin: Origin | None = None
     importances: Floats | None = None
 
@@ -99,24 +97,39 @@ class FittedModel:
 
     def predict(self, values: Any, n_jobs: int | None = -1) -> Floats:
         """From one value per column: a column for each output, or each class's probability."""
-        n_rows = values.shape[0]
-        predict_block = partial(self._predict, values, np.float32 if n_rows > _MANY_ROWS else float)
-        width = max(self.encoding.n_dense, 256) if isinstance(values, np.ndarray) else 256
-        blocks = row_blocks(n_rows, width, _BLOCK_CELLS, least=64) or [slice(0)]
-        return np.concatenate(map_in_threads(predict_block, blocks, n_jobs))
+        return self._in_blocks(lambda rows, found: _mean(found), values, n_jobs)
 
-    def predict_interval(self, values: Any, level: float, n_jobs: int | None = -1) -> Floats:
+    def predict_interval(
+        self, values: Any, level: float, n_jobs: int | None = -1, exposure: Floats | None = None
+    ) -> Floats:
         """Lower and upper ends, of shape (rows, outputs, 2)."""
-        return self.predict_with_interval(values, level, n_jobs)[1]
+        return self.predict_with_interval(values, level, n_jobs, exposure)[1]
 
     def predict_with_interval(
-        self, values: Any, level: float, n_jobs: int | None = -1
+        self, values: Any, level: float, n_jobs: int | None = -1, exposure: Floats | None = None
     ) -> tuple[Floats, Floats]:
-        """What `predict` and `predict_interval` give, from one pass through the networks."""
-        if self.intervals is None:
+        """Predictions and their intervals from one pass. With an `exposure`, both are totals."""
+        check_level(level)
+        if (rates := self.intervals) is None:
             raise ValueError(NO_INTERVALS)
-        predictions = self.predict(values, n_jobs)
-        return predictions, self.intervals.around(predictions, level)
+
+        def both(rows: slice, found: ByMember) -> Floats:
+            predictions = _mean(found)
+            # One network for each member, as when the intervals were calibrated.
+            spread = disagreement([(share, networks[0]) for share, networks in found])
+            factor = 1.0 if exposure is None else exposure[rows, None]
+            if exposure is not None and rates.for_totals:
+                ends = rates.for_totals.around(
+                    values[rows], predictions * factor, spread * factor, level
+                )
+                ends[exposure[rows] == 0] = 0
+            else:
+                ends = rates.around(values[rows], predictions, spread, level)
+                ends *= np.expand_dims(factor, -1)
+            return np.dstack([predictions * factor, ends])
+
+        joined = self._in_blocks(both, values, n_jobs)
+        return joined[..., 0], joined[..., 1:]
 
     def outputs(self, values: Any, n_jobs: int | None = -1) -> Floats:
         """Predictions on the link's scale, such as logits."""
@@ -125,8 +138,8 @@ class FittedModel:
             return self.likelihood.link(self.predict(values, n_jobs))
         return member.outputs(first_layer_inputs(self.encoding, member.features, values, float))[0]
 
-    def by_network(self, values: Any, dtype: type = float) -> list[tuple[float, Floats]]:
-        """Every network's share and predictions. Members that share features share the work."""
+    def by_member(self, values: Any, dtype: type = float) -> ByMember:
+        """Members that share features share the work."""
         inputs: dict[int, Inputs] = {}
         found = []
         # The widest member comes first, so that ramps are made only if some member reads them.
@@ -136,11 +149,23 @@ class FittedModel:
                 inputs[key] = first_layer_inputs(
                     self.encoding, member.features, values, dtype, has_ramps
                 )
-            for predictions in member.predictions(inputs[key]):
-                bounded = predictions if self.bounds is None else predictions.clip(*self.bounds)
-                found.append((member.share / len(member.networks), bounded))
+            networks = np.array(member.predictions(inputs[key]))
+            found.append((member.share, networks.clip(*self.bounds) if self.bounds else networks))
         return found
 
-    def _predict(self, values: Any, dtype: type, block: slice) -> Floats:
-        parts = self.by_network(values[block], dtype)
-        return sum(share * predictions for share, predictions in parts)  # type: ignore[return-value]
+    def _in_blocks(
+        self, finish: Callable[[slice, ByMember], Floats], values: Any, n_jobs: int | None
+    ) -> Floats:
+        n_rows = values.shape[0]
+        dtype = np.float32 if n_rows > _MANY_ROWS else float
+        width = max(self.encoding.n_dense, 256) if isinstance(values, np.ndarray) else 256
+        blocks = row_blocks(n_rows, width, _BLOCK_CELLS, least=64) or [slice(0)]
+
+        def one(rows: slice) -> Floats:
+            return finish(rows, self.by_member(values[rows], dtype))
+
+        return np.concatenate(map_in_threads(one, blocks, n_jobs))
+
+
+def _mean(found: ByMember) -> Floats:
+    return sum(share / len(own) * own.sum(axis=0) for share, own in found)  # type: ignore[return-value]

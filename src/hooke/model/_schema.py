@@ -29,9 +29,10 @@ from hooke._schema import (
 from hooke._storage import Tensors
 from hooke.model._features import Clipping, Features
 from hooke.model._fitted import Bounds, FittedModel
-from hooke.model._intervals import Intervals
+from hooke.model._intervals import FixedWidth, Intervals
 from hooke.model._member import Member
 from hooke.model._network import Network
+from hooke.model._noise import ColumnTerms, Noise, PredictionTerms
 from hooke.model._posterior import Evidence, Posterior
 from hooke.model._ramps import Ramps
 from hooke.model._record import BlendEntry, Origin, Record, WeightPath
@@ -135,7 +136,31 @@ RECORD = record(
     evidence=EVIDENCE,
     posterior=POSTERIOR,
 )
-INTERVALS = record(Intervals, levels=TENSOR, residuals=TENSOR)
+NOISE = record(
+    Noise,
+    prediction_terms=record(PredictionTerms, knots=TENSOR, floor=TENSOR, offsets=TENSOR),
+    column_terms=record(
+        ColumnTerms,
+        ramp_columns=TENSOR,
+        start=TENSOR,
+        stop=TENSOR,
+        fill=TENSOR,
+        level_columns=TENSOR,
+        levels=TENSOR,
+    ),
+    weights=TENSOR,
+    bias=TENSOR,
+)
+_CALIBRATED: dict[str, Any] = {"noise": NOISE, "quantiles": TENSOR, "low": TENSOR, "high": TENSOR}
+INTERVALS = one_of(
+    {
+        "calibrated": (
+            Intervals,
+            record(Intervals, **_CALIBRATED, for_totals=record(Intervals, **_CALIBRATED)),
+        ),
+        "fixed": (FixedWidth, record(FixedWidth, half_width=NUMBER)),
+    }
+)
 ORIGIN = record(
     Origin,
     target=TEXT,
