@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 from sklearn import linear_model, neural_network
 
+import hooke
 from hooke import ElasticNet, LinearClassifier, LinearRegressor, convert, convert_elastic_net
 from hooke.conventions import CONVENTIONS
 
@@ -217,3 +218,111 @@ def test_the_command_asks_for_what_it_needs(hooke_command):
     assert "--n-samples" in hooke_command(*arguments).err
     assert hooke_command(*arguments, "--n-samples", 5000).out == "0.25\n"
     assert "Did you mean sklearn.Ridge" in hooke_command("convert", 1, "--from", "sklearn.Rige").err
+
+
+_ROW = np.arange(1, 41)
+COLUMNS = np.column_stack([np.sin(_ROW), np.cos(2 * _ROW), _ROW % 7 / 3])
+COUNTS = 1 + np.round(np.exp(1 + 0.8 * COLUMNS[:, 0] - 0.4 * COLUMNS[:, 2]) + _ROW % 3)
+WEIGHTS = 1.0 + _ROW % 4
+FACTS = {"n_samples": 40, "total_weight": WEIGHTS.sum()}
+
+
+def intercept_and_weights(model, targets=COUNTS, weights=WEIGHTS):
+    model.fit(COLUMNS, targets, sample_weight=weights)
+    return np.append(model.intercept_, model.coef_)
+
+
+def ours(loss, gamma, penalty="l2", **data):
+    return intercept_and_weights(
+        LinearRegressor(penalty, gamma=gamma, loss=loss, standardize=False), **data
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "loss", "options"),
+    [
+        ("PoissonRegressor", "poisson", {"tol": 1e-12}),
+        ("GammaRegressor", "gamma", {"tol": 1e-12}),
+        ("TweedieRegressor", hooke.Tweedie(1.3), {"power": 1.3, "tol": 1e-12}),
+        ("TweedieRegressor", "squared_error", {"tol": 1e-12}),
+        ("QuantileRegressor", hooke.Quantile(0.7), {"quantile": 0.7}),
+    ],
+)
+def test_scikit_learns_other_losses(name, loss, options):
+    targets = COUNTS + 0.3 * np.sin(5 * _ROW)  # no ties, so that a quantile fit is unique
+    peer = getattr(linear_model, name)(alpha=0.07, **options)
+    expected = intercept_and_weights(peer, targets)
+    assert expected[1:].any()
+    gamma = convert(0.07, f"sklearn.{name}", loss=loss, **FACTS)
+    penalty = "l1" if "Quantile" in name else "l2"
+    assert_allclose(ours(loss, gamma, penalty, targets=targets), expected, atol=1e-5)
+
+
+def test_scikit_learns_huber_regressor_needs_its_scale():
+    peer = linear_model.HuberRegressor(alpha=20, epsilon=1.1, tol=1e-12, max_iter=1000)
+    expected = intercept_and_weights(peer)
+    assert peer.outliers_.any()
+    gamma = convert(20, "sklearn.HuberRegressor", residual_scale=peer.scale_)
+    assert_allclose(ours(hooke.Huber(1.1 * peer.scale_), gamma), expected, atol=1e-4)
+    with pytest.raises(ValueError, match="scale_"):
+        convert(20, "sklearn.HuberRegressor")
+
+
+def test_scikit_learns_descent_with_huber_and_poisson():
+    common = {"max_iter": 1500, "random_state": 0, "alpha": 0.2}
+    peer = linear_model.SGDRegressor("huber", epsilon=0.8, tol=None, **common)
+    gamma = convert(0.2, "sklearn.SGDRegressor", loss="huber", n_samples=40)
+    expected = intercept_and_weights(peer, weights=None)
+    assert_allclose(ours(hooke.Huber(0.8), gamma, weights=None), expected, atol=5e-3)
+    network = neural_network.MLPRegressor(
+        "poisson", (), solver="lbfgs", tol=1e-10, **common | {"alpha": 30}
+    ).fit(COLUMNS, COUNTS)
+    gamma = convert(30, "sklearn.MLPRegressor", loss="poisson", n_samples=40)
+    expected = np.append(network.intercepts_, network.coefs_)
+    assert_allclose(ours("poisson", gamma, weights=None), expected, atol=1e-3)
+
+
+# From R's glmnet 5.0: glmnet(COLUMNS, COUNTS, family, WEIGHTS, alpha=0.3, lambda=0.05,
+# standardize=FALSE), with the families "poisson", Gamma(link="log") and statmod's tweedie(1.5, 0).
+GLMNET = {
+    "poisson": [1.6399540, 0.3216296, -0.0832799, -0.2397009],
+    "gamma": [1.5864780, 0.2798422, -0.0681278, -0.1841708],
+    "tweedie": [1.6199182, 0.3068337, -0.0800686, -0.2175472],
+}
+
+
+@pytest.mark.parametrize("loss", GLMNET)
+def test_glmnets_families(loss):
+    gamma, ratio = convert_elastic_net(0.05, 0.3, "glmnet", loss=loss, **FACTS)
+    assert_allclose(ours(loss, gamma, ElasticNet(ratio)), GLMNET[loss], atol=1e-6)
+
+
+@pytest.mark.parametrize("loss", [*GLMNET, "squared_error"])
+def test_glum(loss):
+    glum = pytest.importorskip("glum")
+    family = {"tweedie": glum.TweedieDistribution(1.5), "squared_error": "normal"}.get(loss, loss)
+    peer = glum.GeneralizedLinearRegressor(
+        family=family, alpha=0.05, l1_ratio=0.6, gradient_tol=1e-10
+    )
+    gamma, ratio = convert_elastic_net(0.05, 0.6, "glum", loss=loss, **FACTS)
+    assert_allclose(ours(loss, gamma, ElasticNet(ratio)), intercept_and_weights(peer), atol=1e-6)
+
+
+@pytest.mark.parametrize("loss", ["poisson", hooke.Huber(1.0)])
+def test_our_fit_is_stationary_under_pytorchs_other_losses(loss):
+    torch = pytest.importorskip("torch")
+    decay = convert(GAMMA, "gamma", "torch.SGD", loss=loss, n_samples=40)
+    found = torch.tensor(ours(loss, GAMMA, weights=None), requires_grad=True)
+    error = torch.nn.PoissonNLLLoss() if loss == "poisson" else torch.nn.HuberLoss()
+    error(torch.tensor(COLUMNS) @ found[1:] + found[0], torch.tensor(COUNTS)).backward()
+    assert_allclose(found.grad[1:], -decay * found.detach()[1:], atol=1e-6)
+
+
+def test_a_loss_is_implied_by_a_name_or_refused(hooke_command):
+    arguments = "convert", 0.02, "--from", "glmnet", "--rows", 50
+    assert hooke_command(*arguments, "--to", "sklearn.TweedieRegressor").out == "0.02\n"
+    assert hooke_command(*arguments, "--loss", "gamma").out == "1\n"
+    assert "no strength for huber" in hooke_command(*arguments, "--loss", "huber").err
+    assert "'poisson'" in hooke_command(*arguments, "--loss", "poison").err
+    with pytest.raises(ValueError, match="minimises gamma"):
+        convert(1, "sklearn.PoissonRegressor", "sklearn.GammaRegressor", n_samples=50)
