@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 
+import hooke
 from hooke import DataWarning, LinearClassifier, LinearRegressor, MLPRegressor
 
 
@@ -114,6 +115,26 @@ def test_labels_are_scored_in_any_dtype(houses, dtype):
 def test_constant_and_empty_columns_are_noted(houses):
     model = LinearRegressor().fit(houses[0].assign(same=1, none=None), houses[1])
     assert ["'same'" in model.notes_[0], "'none'" in model.notes_[1]] == [True, True]
+
+
+@pytest.mark.filterwarnings("ignore::hooke.DataWarning")
+def test_a_saved_model_remembers_how_its_columns_are_written(random, tmp_path):
+    k = random.integers(1, 13, 200)
+    months = "sty lut mar kwi maj cze lip sie wrz paź lis gru".split()  # noqa: SIM905
+    table = {
+        "power": [f"{n} bhp" for n in k],
+        "balance": [f"({n}.00)" if n % 2 else "-" for n in k],
+        "born": [f"3 {months[n - 1]} {n + 50}" for n in k],
+        "at": pd.to_datetime(k, unit="h").tz_localize("Asia/Tokyo"),
+        "ppm": np.where(k == 1, -999, k),
+        "sex": random.choice(["Male", "male ", "F"], 200),
+    }
+    model = LinearRegressor(gamma=1.0).fit(table, k + random.normal(size=200))
+    model.save(tmp_path / "model")
+    loaded = hooke.load(tmp_path / "model")
+    assert list(loaded.encoding_.columns) == list(model.encoding_.columns)
+    assert [c.kind for c in loaded.encoding_.columns].count("category") == 1
+    assert_allclose(loaded.predict(table), model.predict(table))
 
 
 def test_predict_takes_dicts(houses):

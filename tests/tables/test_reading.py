@@ -263,6 +263,12 @@ def test_trailing_separators_take_no_room(read, tmp_path, quote):
         read(TEXT + "".join(LINES * 10) + f"{quote}a{quote}" + "," * 15_000 + "7\n")
 
 
+@pytest.mark.parametrize("quote", ["", '"'])
+def test_a_million_empty_lines_take_no_room(read, quote):
+    table = read(TEXT + "\n" * 1_200_000 + f"{quote}Казань{quote},1,2020-01-01,7\n")
+    assert (table.n_rows, table.data.lines[-1]) == (41, 1_200_042)
+
+
 def test_a_long_quoted_cell(read):
     limit, long = standard_csv.field_size_limit(), "a, " * 50_000 + "b"
     assert shown(read(TEXT + f'"{long}",1,2020-01-01,7\n'), "город")[-1] == long

@@ -16,7 +16,14 @@ import numpy as np
 import polars as pl
 
 from hooke.tables._labels import fold_name
-from hooke.tables._records import MAX_BYTES, NUMBER_LIKE, Records, block_width, from_lists
+from hooke.tables._records import (
+    MAX_BYTES,
+    NUMBER_LIKE,
+    Records,
+    block_width,
+    from_lists,
+    outside_long_voids,
+)
 
 MAX_PACKING = 200
 MAX_LINE = 1 << 24
@@ -141,7 +148,10 @@ class TextFile:
             )
             n_trailing = trailing.to_numpy() // len(self.separator.encode())
         lengths = fields.list.len().fill_null(0).to_numpy().astype(int)
-        width = block_width(lengths, lengths - n_trailing, numbers)
+        filled_lengths = lengths - n_trailing
+        if not (kept := outside_long_voids(lengths)).all():
+            fields, numbers = fields.filter(kept), numbers[kept]
+        width = block_width(lengths, filled_lengths[kept], numbers)
         cells = fields.to_frame("f").select(
             pl.col("f").list.get(j, null_on_oob=True).alias(str(j)) for j in range(width)
         )

@@ -1,5 +1,7 @@
 """A file's columns as `Cells`. Polars does the first steps on text, because it is faster."""
 
+import re
+
 import numpy as np
 import polars as pl
 
@@ -45,11 +47,11 @@ class _Plain:
 
     @lazy
     def shows_point(self) -> bool:
-        could_show = ~self.doubtful & np.isfinite(self.values)
-        first = zip(self._column.head(_GLANCE).to_list(), could_show, strict=False)
-        if any(could and "." in cell[:-1] for cell, could in first):
+        first = zip(self._column.head(_GLANCE).to_list(), np.isfinite(self.values), strict=False)
+        if any(is_plain and "." in c[:-1] and not re.match(_DOUBTFUL, c) for c, is_plain in first):
             return True
-        return bool((self._matching(r"\.\d") & could_show).any())
+        has_point = self._matching(r"\.\d") & np.isfinite(self.values)
+        return bool(has_point.any() and (has_point & ~self.doubtful).any())
 
 
 class _FileText(Text):

@@ -158,7 +158,7 @@ def duration_form(shape: str) -> DurationForm | None:
     if (clock := _CLOCK.fullmatch(shape)) and (clock["second"] or clock["half"]):
         sizes = {"days": 86400, "first": 3600, "second": 60, "third": 1}
         terms = [(range(*clock.span(name)), size) for name, size in sizes.items() if clock[name]]
-        half = clock["half"] and "ap".index(clock["half"][0].lower())
+        half = "ap".index(clock["half"][0].lower()) if clock["half"] else None
         is_short = not (clock["third"] or clock["half"] or clock["days"])
         return DurationForm(terms, bool(clock["minus"]), is_short, half)
     if not _TERMS.fullmatch(shape):

@@ -117,9 +117,10 @@ def read_numbers(text: Text, column: Column) -> tuple[Floats, Mask]:
     return text.by_row(values, np.nan), text.by_row(unreadable, False)
 
 
-def decimal_clues(text: Text, column: Column) -> Clues:
+def decimal_clues(text: Text, column: Column, is_point_certain: bool = False) -> Clues:
     if plain := text.plain:
-        example = text.show(int(plain.doubtful.argmax())) if plain.doubtful.any() else None
+        has_doubt = not is_point_certain and plain.doubtful.any()
+        example = text.show(int(plain.doubtful.argmax())) if has_doubt else None
         own = Clues(frozenset("." * plain.shows_point), example)
         return own | decimal_clues(plain.others, column)
     clues = Clues()

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import zip_longest
+from itertools import compress, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ NUMBER_LIKE = re.compile(
 _SMALL_BLOCK = 1 << 22
 """Cells. In a larger block, padding short records may not add more than `_MOST_PADDING` times."""
 _MOST_PADDING = 10
+_MOST_EMPTY_LINES = 1000
 
 
 class Records(NamedTuple):
@@ -70,6 +71,14 @@ def block_width(lengths: Indices, filled_lengths: Indices, lines: Indices) -> in
     return max(min(widest + 1, int(lengths.max())), 1)
 
 
+def outside_long_voids(lengths: Indices) -> Mask:
+    """All lines but the empty ones deep in a run, which would take room in every column."""
+    if lengths.max() == 1:  # in a lone column, an empty line is a missing value
+        return np.ones(len(lengths), bool)
+    places = np.arange(len(lengths))
+    return places - np.maximum.accumulate(np.where(lengths > 0, places, 0)) <= _MOST_EMPTY_LINES
+
+
 def filled_length(row: Sequence[str]) -> int:
     length = len(row)
     while length and not row[length - 1]:
@@ -79,6 +88,8 @@ def filled_length(row: Sequence[str]) -> int:
 
 def from_lists(rows: Sequence[Sequence[str]], lines: Any) -> Records:
     lengths = np.fromiter(map(len, rows), int, len(rows))
+    if not (is_kept := outside_long_voids(lengths)).all():
+        return from_lists(list(compress(rows, is_kept)), np.asarray(lines)[is_kept])
     filled, longest = lengths, int(lengths.max())
     if not any(row[-1] for row in rows if len(row) == longest > 0):
         filled = np.fromiter(map(filled_length, rows), int, len(rows))

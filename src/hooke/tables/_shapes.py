@@ -59,8 +59,8 @@ class Shapes:
         shapes = masked.tobytes().decode(codec).split(_END)[:-1]
         positions = {shape: k for k, shape in enumerate(dict.fromkeys(shapes))}
         self._shapes = list(positions)
-        dtype = np.min_scalar_type(len(positions))  # small integers sort much faster
-        codes = np.fromiter(map(positions.__getitem__, shapes), dtype, len(shapes))
+        small = np.min_scalar_type(len(positions))  # small integers sort much faster
+        codes = np.fromiter(map(positions.__getitem__, shapes), small, len(shapes))
         self._order = np.argsort(codes, kind="stable")
         self._edges = [0, *np.cumsum(np.bincount(codes)).tolist()]
         self._starts = np.append(0, np.flatnonzero(characters == 0) + 1)[self._order]

@@ -58,7 +58,7 @@ class Survey:
         for name, column in columns.items():
             choice, own = _CHOICE[column.kind], (given or {}).get(name, self.given)
             asked[name] = getattr(own, choice) or getattr(self.given, choice)
-            if self.may_have_commas or column.kind == "date" or column.decimal != ".":
+            if not (column.decimal and self._is_point_certain(column)):
                 self._add(name, frame, column)
         if not self._is_complete and any(
             self._is_open(name, column) for name, column in columns.items() if not asked[name]
@@ -81,13 +81,18 @@ class Survey:
 
     def _add(self, name: str, frame: Frame, column: Column) -> None:
         if isinstance(cells := frame[name], Text):
-            find = decimal_clues if column.kind == "number" else order_clues
-            self._clues[column.kind][name] = self._own(name, column) | find(cells, column)
+            if column.kind == "number":
+                clues = decimal_clues(cells, column, self._is_point_certain(column))
+            else:
+                clues = order_clues(cells, column)
+            self._clues[column.kind][name] = self._own(name, column) | clues
+
+    def _is_point_certain(self, column: Column) -> bool:
+        return column.kind == "number" and column.decimal != "," and not self.may_have_commas
 
     def _is_open(self, name: str, column: Column) -> bool:
         own = self._own(name, column)
-        is_certain = column.kind == "number" and column.decimal != "," and not self.may_have_commas
-        return own.doubtful is not None and not own.shown and not is_certain
+        return own.doubtful is not None and not own.shown and not self._is_point_certain(column)
 
     def _complete(self, frame: Frame, known: Mapping[str, Column], others: Collection[str]) -> None:
         """Look at every column of every block."""
