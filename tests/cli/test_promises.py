@@ -32,7 +32,7 @@ def make_table(random, n_rows):
     )
     effects = {"Good": 5, "Average": 2, "Total": -3, "+": 9, "-": -9, "None": 0}
     y = frame["grade"].map(effects) + frame["size"] / 500 + frame["count"] / 100 + 3 * frame["flag"]
-    return frame.assign(y=y + frame["day"].dt.dayofyear / 50 + random.normal(size=n_rows))
+    return frame.assign(y=y + frame["day"].dt.day_of_year / 50 + random.normal(size=n_rows))
 
 
 def with_missing_values(frame, random):

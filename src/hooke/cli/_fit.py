@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import sys
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -282,7 +283,7 @@ def _show(analysis: "Analysis", model_path: Path, report_path: Path) -> None:
         say("" if k else "Test", f"{name:<21}{'   '.join(cells)}")
     say("", f"{wording.method(analysis)} {wording.intervals(analysis) or ''}")
     for warning in analysis.warnings[:_MOST_WARNINGS]:
-        say("Warning", warning, wrap=sys.stdout.isatty())
+        say("Warning", textwrap.shorten(warning, 400), wrap=sys.stdout.isatty())
     if (more := len(analysis.warnings) - _MOST_WARNINGS) > 0:
         say("", f"… and {more} more, in the report.")
     say("Report", str(report_path), wrap=False)
