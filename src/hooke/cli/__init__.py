@@ -9,6 +9,7 @@ import typer
 
 from hooke import __version__
 from hooke.cli._convert import convert
+from hooke.cli._export import export
 from hooke.cli._fit import fit
 from hooke.cli._lab import lab
 from hooke.cli._predict import evaluate, predict
@@ -21,7 +22,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (fit, predict, evaluate, convert, lab):
+for command in (fit, predict, evaluate, export, convert, lab):
     app.command()(command)
 
 

@@ -16,7 +16,7 @@ Model = Annotated[
 ]
 
 
-def _model_file(path: Path) -> Path:
+def model_file(path: Path) -> Path:
     return path / "model.hooke" if path.is_dir() else path
 
 
@@ -39,7 +39,7 @@ def predict(
     missing: options.Missing = None,
 ) -> None:
     """Write CSV with a prediction for each row of a file, in order."""
-    options.refuse_overwriting([out] if out else [], [_model_file(model), file])
+    options.refuse_overwriting([out] if out else [], [model_file(model), file])
 
     from hooke._storage import replacing
     from hooke.analysis._applying import Applier
@@ -48,7 +48,7 @@ def predict(
     reading = options.read_options(
         sheet, separator, encoding, header, header_row, decimal, dates, missing
     )
-    applier = Applier(_model_file(model), file, reading, keeps_rows=True)
+    applier = Applier(model_file(model), file, reading, keeps_rows=True)
     with replacing(out) if out else nullcontext(sys.stdout.buffer) as output:
         for k, block in enumerate(applier.predictions(keep or ())):
             text = csv_text(block, with_header=k == 0)
@@ -81,7 +81,7 @@ def evaluate(
     reading = options.read_options(
         sheet, separator, encoding, header, header_row, decimal, dates, missing
     )
-    applier = Applier(_model_file(model), file, reading)
+    applier = Applier(model_file(model), file, reading)
     scores, n_rows, notes = applier.evaluate(target)
     if as_json:
         print(json.dumps({"rows": n_rows, **flatten(scores), "warnings": notes}, indent=2))

@@ -8,6 +8,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import column_or_1d
 
 from hooke._common import Floats
+from hooke._storage import PathLike
 from hooke.estimators._arguments import Table, Values
 from hooke.estimators._base import Estimator
 from hooke.tables._targets import class_numbers
@@ -41,3 +42,26 @@ class Classifier(ClassifierMixin, Estimator):
         truth = class_numbers(column_or_1d(np.asarray(y)), self.classes_)
         likeliest = self.predict_proba(X).argmax(axis=1)
         return float(accuracy_score(truth, likeliest, sample_weight=sample_weight))
+
+    def to_onnx(self, path: PathLike) -> None:
+        """Write an ONNX graph that predicts without Python. It needs the ``onnx`` extra.
+
+        The graph has one 1-D input for each column, named after it, and the outputs "prediction"
+        and "probabilities". Numbers are doubles with NaN for missing, categories are strings with
+        "" for missing, and dates are days since 1970.
+
+        Parameters
+        ----------
+        path : str or path
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> from hooke import LinearClassifier
+        >>> model = LinearClassifier(gamma=1.0).fit({"dose": [1, 2, 5, 9]}, ["a", "a", "b", "b"])
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     model.to_onnx(f"{folder}/model.onnx")
+        """
+        from hooke.export._onnx import write_onnx
+
+        write_onnx(self._fitted, path)

@@ -8,6 +8,7 @@ from sklearn.base import RegressorMixin
 from hooke._common import Floats
 from hooke._likelihoods import Likelihood
 from hooke._losses import LossName, as_likelihood
+from hooke._storage import PathLike
 from hooke.estimators._arguments import Table, Values
 from hooke.estimators._base import Estimator
 from hooke.estimators._inputs import check_length
@@ -64,6 +65,35 @@ class Regressor(RegressorMixin, Estimator):
         values = self._encode_and_warn(X)
         exposures = None if exposure is None else _as_exposures(exposure, values.shape[0])
         return self._shaped(self._fitted.predict_interval(values, level, self.n_jobs, exposures))
+
+    def to_onnx(
+        self, path: PathLike, level: float | None = None, exposure: str | None = None
+    ) -> None:
+        """Write an ONNX graph that predicts without Python. It needs the ``onnx`` extra.
+
+        The graph has one 1-D input for each column, named after it, and the outputs "prediction",
+        "lower" and "upper". Numbers are doubles with NaN for missing, categories are strings with
+        "" for missing, and dates are days since 1970.
+
+        Parameters
+        ----------
+        path : str or path
+        level : float, optional
+            Of the prediction intervals. By default 0.9, or no intervals if the model has none.
+        exposure : str, optional
+            For a model of a rate: the name of one more input, which turns the outputs into totals.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> from hooke import LinearRegressor
+        >>> model = LinearRegressor().fit({"dose": [1, 2, 5, 9]}, [3, 1, 6, 7])
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     model.to_onnx(f"{folder}/model.onnx", level=0.5)
+        """
+        from hooke.export._onnx import write_onnx
+
+        write_onnx(self._fitted, path, level, exposure)
 
     def _shaped(self, outputs: Floats) -> Floats:
         return outputs[:, 0] if self._fitted.is_flat else outputs

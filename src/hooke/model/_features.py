@@ -50,9 +50,13 @@ class Clipping:
         values = np.array(inputs, dtype=float, order="C")
         rows, columns = np.nonzero((values < self.low) | (values > self.high))
         edge = values[rows, columns].clip(self.low[columns], self.high[columns])
-        excess = values[rows, columns] - edge
-        values[rows, columns] = edge + excess / (1 + np.abs(excess) / self.reach[columns])
+        values[rows, columns] = self.softened(values[rows, columns], edge, columns)
         return values
+
+    def softened(self, values: Floats, edge: Floats, columns: Any = slice(None)) -> Floats:
+        """Values of those columns, given the nearest `edge` of each one's untouched range."""
+        excess = values - edge
+        return edge + excess / (1 + np.abs(excess) / self.reach[columns])
 
 
 @dataclass(frozen=True, eq=False)

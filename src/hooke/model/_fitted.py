@@ -97,7 +97,7 @@ class FittedModel:
 
     def predict(self, values: Any, n_jobs: int | None = -1) -> Floats:
         """From one value per column: a column for each output, or each class's probability."""
-        return self._in_blocks(lambda rows, found: _mean(found), values, n_jobs)
+        return self._in_blocks(lambda rows, found: blended(found), values, n_jobs)
 
     def predict_interval(
         self, values: Any, level: float, n_jobs: int | None = -1, exposure: Floats | None = None
@@ -109,27 +109,30 @@ class FittedModel:
         self, values: Any, level: float, n_jobs: int | None = -1, exposure: Floats | None = None
     ) -> tuple[Floats, Floats]:
         """Predictions and their intervals from one pass. With an `exposure`, both are totals."""
-        check_level(level)
-        if (rates := self.intervals) is None:
-            raise ValueError(NO_INTERVALS)
 
         def both(rows: slice, found: ByMember) -> Floats:
-            predictions = _mean(found)
-            # One network for each member, as when the intervals were calibrated.
-            spread = disagreement([(share, networks[0]) for share, networks in found])
-            factor = 1.0 if exposure is None else exposure[rows, None]
-            if exposure is not None and rates.for_totals:
-                ends = rates.for_totals.around(
-                    values[rows], predictions * factor, spread * factor, level
-                )
-                ends[exposure[rows] == 0] = 0
-            else:
-                ends = rates.around(values[rows], predictions, spread, level)
-                ends *= np.expand_dims(factor, -1)
-            return np.dstack([predictions * factor, ends])
+            amounts = None if exposure is None else exposure[rows]
+            predictions = blended(found) if amounts is None else blended(found) * amounts[:, None]
+            return np.dstack([predictions, self.interval_of(values[rows], found, level, amounts)])
 
         joined = self._in_blocks(both, values, n_jobs)
         return joined[..., 0], joined[..., 1:]
+
+    def interval_of(self, values: Any, found: ByMember, level: float, exposure: Any) -> Floats:
+        """From what `by_member` found for those values."""
+        check_level(level)
+        if self.intervals is None:
+            raise ValueError(NO_INTERVALS)
+        predictions = blended(found)
+        # One network for each member, as when the intervals were calibrated.
+        spread = disagreement([(share, networks[0]) for share, networks in found])
+        if exposure is None:
+            return self.intervals.around(values, predictions, spread, level)
+        amounts = exposure[:, None]
+        if totals := self.intervals.for_totals:
+            ends = totals.around(values, predictions * amounts, spread * amounts, level)
+            return ends * (amounts[..., None] > 0)
+        return self.intervals.around(values, predictions, spread, level) * amounts[..., None]
 
     def outputs(self, values: Any, n_jobs: int | None = -1) -> Floats:
         """Predictions on the link's scale, such as logits."""
@@ -150,8 +153,11 @@ class FittedModel:
                     self.encoding, member.features, values, dtype, has_ramps
                 )
             networks = np.array(member.predictions(inputs[key]))
-            found.append((member.share, networks.clip(*self.bounds) if self.bounds else networks))
+            found.append((member.share, self.bounded(networks)))
         return found
+
+    def bounded(self, predictions: Floats) -> Floats:
+        return predictions.clip(*self.bounds) if self.bounds else predictions
 
     def _in_blocks(
         self, finish: Callable[[slice, ByMember], Floats], values: Any, n_jobs: int | None
@@ -167,5 +173,6 @@ class FittedModel:
         return np.concatenate(map_in_threads(one, blocks, n_jobs))
 
 
-def _mean(found: ByMember) -> Floats:
+def blended(found: ByMember) -> Floats:
+    """The mean of each member's networks, averaged by the members' shares."""
     return sum(share / len(own) * own.sum(axis=0) for share, own in found)  # type: ignore[return-value]

@@ -64,10 +64,13 @@ class Noise:
     def scale(self, values: Any, predictions: Floats, disagreement: Floats) -> Floats:
         """Of shape (rows, outputs)."""
         own = self.prediction_terms
-        terms = np.concatenate([own.logs(predictions, disagreement), own.ramps(predictions)], -1)
+        parts = [own.logs(predictions, disagreement), own.ramps(predictions)]
+        terms = np.concatenate(parts, axis=-1)
         by_prediction, by_column = np.split(self.weights, [terms.shape[-1]], axis=1)
-        logs = np.einsum("krt,kt->rk", terms, by_prediction) + self.bias
-        return np.exp(logs + self.column_terms(values) @ by_column.T)
+        logs = (terms @ by_prediction[..., None])[..., 0].T + self.bias
+        if by_column.size:
+            logs += self.column_terms(values) @ by_column.T
+        return np.exp(logs)
 
 
 def ramp(values: Floats, start: Floats, stop: Floats) -> Floats:

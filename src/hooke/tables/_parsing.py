@@ -69,12 +69,19 @@ def parse(cells: Cells, column: Column) -> tuple[Numbers | Dates, Mask | None]:
             unreadable[rows] = ~cells.take(rows).is_among(column.missing)
     else:
         values = cells.values.astype(float) if isinstance(cells, Numbers) else days_in(None, cells)
-    if column.missing:
-        for code in numbers.read_numbers(Text.of(column.missing), Column("", "number"))[0]:
-            # A code such as −999.9 is not quite that once it has been a float32.
-            slack = abs(code) * _FLOAT32_ROUNDING * (code % 1 != 0) if np.isfinite(code) else 0
-            values[(values >= code - slack) & (values <= code + slack)] = np.nan
+    for low, high in missing_ranges(column):
+        values[(values >= low) & (values <= high)] = np.nan
     return Numbers(values), unreadable
+
+
+def missing_ranges(column: Column) -> list[tuple[float, float]]:
+    """The values of a column of numbers that stand for a missing one."""
+    if not column.missing or column.kind != "number":
+        return []
+    codes = numbers.read_numbers(Text.of(column.missing), Column("", "number"))[0]
+    # A code such as −999.9 is not quite that once it has been a float32.
+    slack = [abs(c) * _FLOAT32_ROUNDING * (c % 1 != 0) if np.isfinite(c) else 0 for c in codes]
+    return list(zip(codes - slack, codes + slack, strict=True))
 
 
 def values_of(cells: Numbers | Dates, column: Column) -> Floats:
