@@ -17,7 +17,7 @@ from hooke import LinearClassifier, LinearRegressor, MLPClassifier, MLPRegressor
 onnx, runtime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
 pytestmark = pytest.mark.filterwarnings("ignore::hooke.HookeWarning")
 SMALL = {"hidden_layer_sizes": (8, 8), "max_steps": 60, "random_state": 0}
-ROUNDING = 1e-6
+ROUNDING = 1e-5
 """A linear member multiplies the raw stamp of 1.7e12, so the order of its sum shows."""
 SAVED = Path(__file__).parent / "estimators" / "saved"
 

@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Any, Literal, TypeAlias, get_args
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 from hooke._common import check_choice, check_count, check_number
-from hooke._likelihoods import Likelihood
+
+if TYPE_CHECKING:
+    from hooke._likelihoods import Likelihood
 
 Loss: TypeAlias = Literal[
     "mse",
@@ -171,7 +173,7 @@ def convert(
     *,
     n_samples: int | None = None,
     n_outputs: int = 1,
-    loss: Loss | Likelihood | None = None,
+    loss: "Loss | Likelihood | None" = None,
     penalty: Literal["l2", "l1", "elasticnet"] | None = None,
     l1_ratio: float | None = None,
     batch_size: int | None = None,
@@ -335,9 +337,9 @@ def _known(name: str) -> str:
     return names[name.lower()]
 
 
-def _loss(given: str | Likelihood | None, ends: dict[str, Convention]) -> str:
+def _loss(given: Any, ends: dict[str, Convention]) -> str:
     narrowest = min(ends.values(), key=lambda end: len(end.losses))
-    loss = given.name if isinstance(given, Likelihood) else given or narrowest.losses[0]
+    loss = getattr(given, "name", given) or narrowest.losses[0]
     check_choice("loss", loss, LOSSES)
     loss = "mse" if loss == "squared_error" else loss
     for name, end in ends.items():
