@@ -1,21 +1,27 @@
-"""hooke.torch: what regularize adds to a step, and tune beside a plain loop and Optuna."""
+"""hooke.torch: the cost of regularize, tune beside Optuna, and shrink beside magnitude pruning."""
 
+import copy
 import itertools
+import multiprocessing
+import runpy
+import tempfile
 from functools import partial
+from pathlib import Path
 
+import joblib
 import numpy as np
-import optuna
 import torch
 from _timing import faster, header, row, run_parts, timed
 from joblib.externals.loky import get_reusable_executor
 from sklearn.datasets import load_digits
+from threadpoolctl import threadpool_limits
 from torch import nn
 from torch.nn.functional import cross_entropy
 
 import hooke.torch
 
 STRENGTHS = np.logspace(-4, 2, 13)
-BATCH, RATE = 32, 3e-3
+BATCH, RATE, SEEDS = 32, 3e-3, range(5)
 
 
 def resnet_sized():
@@ -102,10 +108,20 @@ def error(module, rows):
     return cross_entropy(module.eval()(rows[0]), rows[1]).item()
 
 
+@torch.no_grad()
+def noisy_error(module, rows):
+    """The expected loss if a fifth of these labels were random, as in training and validation."""
+    return 0.8 * error(module, rows) - 0.2 * module(rows[0]).log_softmax(1).mean().item()
+
+
 def plain_run(make, rows, decay, epochs, seed, after_epoch=None):
     torch.manual_seed(seed)
     module = make().to(rows[0].device)
     optimizer = torch.optim.AdamW(hooke.torch.param_groups(module, decay), RATE)
+    return train(module, optimizer, rows, epochs, after_epoch)
+
+
+def train(module, optimizer, rows, epochs, after_epoch=None):
     scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(
         optimizer, epochs * len(rows[1]) // BATCH
     )
@@ -126,31 +142,62 @@ def halves(rows):
 
 
 def by_loop(make, rows, epochs, seed):
-    train, validation = halves(rows)
+    fold, validation = halves(rows)
     best = min(
-        STRENGTHS, key=lambda decay: error(plain_run(make, train, decay, epochs, seed), validation)
+        STRENGTHS, key=lambda decay: error(plain_run(make, fold, decay, epochs, seed), validation)
     )
     return plain_run(make, rows, best, epochs, seed)
 
 
-def by_optuna(make, rows, epochs, seed):
-    train, validation = halves(rows)
+def best_by_optuna(run, measure, seed, strongest=STRENGTHS[-1]):
+    """13 trials of ``run(strength, after_epoch)`` with pruning, in one process for each core."""
+    import optuna
+    from optuna.storages.journal import JournalFileBackend, JournalStorage
 
     def objective(trial):
         def report(module, epoch):
-            trial.report(error(module, validation), epoch)
+            trial.report(measure(module), epoch)
             if trial.should_prune():
                 raise optuna.TrialPruned
 
-        decay = trial.suggest_float("decay", STRENGTHS[0], STRENGTHS[-1], log=True)
-        return error(plain_run(make, train, decay, epochs, seed, report), validation)
+        strength = trial.suggest_float("strength", STRENGTHS[0], strongest, log=True)
+        return measure(run(strength, report))
+
+    def study(worker=0):
+        return optuna.create_study(
+            study_name="strength",
+            storage=JournalStorage(JournalFileBackend(f"{folder}/trials.log")),
+            sampler=optuna.samplers.TPESampler(seed=seed + 1000 * worker),
+            pruner=optuna.pruners.MedianPruner(),
+            load_if_exists=True,
+        )
+
+    def work(worker):
+        torch.set_num_threads(1)
+        threadpool_limits(1)
+        shared = study(worker)
+        while len(shared.trials) < len(STRENGTHS):
+            shared.optimize(objective, n_trials=1)
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    study = optuna.create_study(
-        sampler=optuna.samplers.TPESampler(seed=seed), pruner=optuna.pruners.MedianPruner()
+    with tempfile.TemporaryDirectory() as folder:
+        whole, forking = study(), multiprocessing.get_context("fork")
+        workers = [forking.Process(target=work, args=[k]) for k in range(joblib.cpu_count())]
+        for worker in workers:
+            worker.start()
+        for worker in workers:
+            worker.join()
+        return whole.best_params["strength"]
+
+
+def by_optuna(make, rows, epochs, seed):
+    fold, validation = halves(rows)
+    best = best_by_optuna(
+        lambda decay, report: plain_run(make, fold, decay, epochs, seed, report),
+        partial(error, rows=validation),
+        seed,
     )
-    study.optimize(objective, n_trials=len(STRENGTHS))
-    return plain_run(make, rows, study.best_params["decay"], epochs, seed)
+    return plain_run(make, rows, best, epochs, seed)
 
 
 def by_hooke(make, rows, epochs, seed, device="cpu", **arguments):
@@ -171,27 +218,150 @@ def by_hooke(make, rows, epochs, seed, device="cpu", **arguments):
     ).model
 
 
-def search(data):
+def mean_and_spread(values):
+    return f"{np.mean(values):.3f} ± {np.std(values, ddof=1):.3f}"
+
+
+def comparison(theirs, ours):
+    """Table cells from each seed's seconds and test losses."""
+    (their_seconds, *their_losses), (seconds, *losses) = np.transpose(theirs), np.transpose(ours)
+    times = np.median(their_seconds), np.median(seconds)
+    pairs = itertools.chain(*zip(their_losses, losses, strict=True))
+    return *times, faster(*times), *map(mean_and_spread, pairs)
+
+
+def search(data, modules=(mlp, cnn, transformer)):
     header(
-        "Module", "Loop, s", "Optuna, s", "tune, s", "Faster", "Test loss: loop", "Optuna", "tune"
-    )
-    for make in (mlp, cnn, transformer):
-        results = []
-        for seed in range(3):
+        "Module", "Optuna, s", "tune, s", "Faster",
+        "Clean test: Optuna", "tune", "Noisy test: Optuna", "tune",
+    )  # fmt: skip
+    for method in (by_optuna, by_hooke):  # neither pays for imports
+        method(mlp, digits(0)[0], 1, 0)
+    for make in modules:
+        results = {by_optuna: [], by_hooke: []}
+        for seed, method in itertools.product(SEEDS, results):
             rows, test = digits(seed)
-            runs = [
-                timed(partial(method, make, rows, 40, seed))
-                for method in (by_loop, by_optuna, by_hooke)
-            ]
-            results.append([(seconds, error(module, test)) for seconds, module in runs])
-        (seconds, losses), spreads = (
-            np.mean(results, axis=0).T,
-            np.std(results, axis=0, ddof=1)[:, 1],
-        )
-        errors = [
-            f"{loss:.3f} ± {spread:.3f}" for loss, spread in zip(losses, spreads, strict=True)
-        ]
-        row(make.__name__, *seconds, faster(min(seconds[:2]), seconds[2]), *errors)
+            seconds, module = timed(partial(method, make, rows, 40, seed))
+            results[method].append([seconds, error(module, test), noisy_error(module, test)])
+        row(make.__name__, *comparison(*results.values()))
+
+
+def fine_tuning_results(seed):
+    """Seconds and test loss of Optuna and of tune, on the task in examples/fine_tune.py."""
+    example = runpy.run_path(f"{Path(__file__).parents[1]}/examples/fine_tune.py")
+    classifier, rows, validation, test = example["task"](seed=seed)
+    step, start = example["step"], classifier.base_model.state_dict(prefix="bert.")
+
+    @torch.no_grad()
+    def measure(model, rows=validation):
+        return cross_entropy(*step(model.eval(), rows)).item()
+
+    def run(strength, after_epoch=lambda model, epoch: None):
+        torch.manual_seed(seed)
+        model = copy.deepcopy(classifier)
+        trained = {name: w for name, w in model.named_parameters() if w.requires_grad}
+        optimizer = example["OPTIMIZER"](trained.values())
+        pulled = [(w, start.get(name, 0)) for name, w in trained.items() if w.ndim > 1]
+        for epoch in range(example["EPOCHS"]):
+            for index in torch.randperm(len(rows[0])).split(example["BATCH_SIZE"]):
+                optimizer.zero_grad()
+                cross_entropy(*step(model.train(), [column[index] for column in rows])).backward()
+                for weights, rest in pulled:  # faster than the same penalty in the loss
+                    weights.grad.add_(weights.detach() - rest, alpha=2 * strength)
+                optimizer.step()
+            after_epoch(model, epoch)
+        return model
+
+    tune = partial(example["tune"], classifier, rows, validation, random_state=seed, device="cpu")
+    runs = (
+        timed(lambda: run(best_by_optuna(run, measure, seed, strongest=10))),
+        timed(lambda: tune(verbose=False).model),
+    )
+    return [(seconds, measure(model, test)) for seconds, model in runs], measure(run(0), test)
+
+
+def fine_tuning(data):
+    header("Optuna, s", "tune, s", "Faster", "Test loss: Optuna", "tune", "No penalty")
+    results, unpenalised = zip(*map(fine_tuning_results, SEEDS), strict=True)
+    row(*comparison(*zip(*results, strict=True)), mean_and_spread(unpenalised))
+
+
+class Residual(nn.Sequential):
+    def forward(self, x):
+        return (x + super().forward(x)).relu()
+
+
+def resnet():
+    def layer(before):
+        return nn.Conv2d(before, 32, 3, padding=1, bias=False), nn.BatchNorm2d(32)
+
+    blocks = [Residual(*layer(32), nn.ReLU(), *layer(32)) for _ in range(2)]
+    return nn.Sequential(
+        nn.Unflatten(1, (1, 8, 8)), *layer(1), nn.ReLU(), nn.MaxPool2d(2), *blocks,
+        nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(32, 10),
+    )  # fmt: skip
+
+
+def wide_transformer():
+    layer = nn.TransformerEncoderLayer(32, 4, 512, dropout=0.0, batch_first=True)
+    return nn.Sequential(
+        nn.Unflatten(1, (8, 8)), nn.Linear(8, 32), layer, nn.Flatten(), nn.Linear(256, 10)
+    )
+
+
+def size(module):
+    return sum(tensor.numel() for tensor in module.parameters())
+
+
+def by_magnitude(module, example, most_parameters, fixed):
+    """Torch-Pruning's largest model within the size, with one threshold for all layers."""
+    import torch_pruning
+
+    def pruned(ratio):
+        small = copy.deepcopy(module)
+        torch_pruning.pruner.BasePruner(
+            small,
+            (example,),
+            torch_pruning.importance.GroupMagnitudeImportance(),
+            pruning_ratio=ratio,
+            global_pruning=True,
+            ignored_layers=[small.get_submodule(name) for name in fixed] + [small[-1]],
+        ).step()
+        return small
+
+    smaller = map(pruned, np.arange(0, 1, 0.01))
+    return next(small for small in smaller if size(small) <= most_parameters)
+
+
+def shrinking(data):
+    header("Module", "Version", "Parameters", "ms for 512 rows", "Test loss", "Accuracy")
+    X, y = map(torch.tensor, load_digits(return_X_y=True))
+    order = torch.randperm(len(y), generator=torch.Generator().manual_seed(0))
+    X, y = X[order].float() / 8 - 1, y[order]
+    rows, test = (X[:1280], y[:1280]), (X[1280:], y[1280:])
+    cases = [
+        (mlp, "units", 5e-3, []),
+        (resnet, "filters", 1e-2, []),
+        (wide_transformer, "units", 1e-3, ["1", "2.self_attn", "2.linear2"]),
+    ]
+    for make, penalty, strength, fixed in cases:
+        # Both sides train for 15 epochs, then for 10 more after reweighting or after pruning.
+        dense = plain_run(make, rows, 0.1, 15, 0)
+        torch.manual_seed(0)
+        sparse = make()
+        optimizer = torch.optim.Adam(sparse.parameters(), RATE)
+        handle = hooke.torch.regularize(sparse, optimizer, penalty, strength, exclude=fixed)
+        train(sparse, optimizer, rows, 25, lambda _, epoch: epoch == 14 and handle.reweight())
+        small = hooke.torch.shrink(sparse.eval(), X[:2])
+        peer = by_magnitude(dense, X[:2], size(small), fixed)
+        versions = {"dense": dense, "shrink": small, "magnitude": copy.deepcopy(peer)}
+        versions["magnitude, retrained"] = plain_run(lambda: peer, rows, 0.1, 10, 0)
+        for name, module in versions.items():
+            with torch.no_grad():
+                seconds = timed(partial(module.eval(), X[:512]), 30)[0]
+                accuracy = (module(test[0]).argmax(1) == test[1]).float().mean()
+            cells = f"{size(module):,}", 1e3 * seconds, error(module, test), f"{accuracy:.1%}"
+            row(make.__name__, name, *cells)
 
 
 def gpu(data):
@@ -207,4 +377,4 @@ def gpu(data):
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, overhead, search, gpu)
+    run_parts(__doc__, overhead, search, fine_tuning, shrinking, gpu)

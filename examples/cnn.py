@@ -1,4 +1,4 @@
-"""Tune the weight decay of a CNN with BatchNorm, then remove whole filters."""
+"""Tune the weight decay of a CNN with BatchNorm, switch off filters, and remove them."""
 
 import torch
 from sklearn.datasets import load_digits
@@ -43,5 +43,6 @@ for step in range(500):
     if step == 100:
         handle.reweight()
 
-accuracy = (model.eval()(X[1400:]).argmax(1) == y[1400:]).float().mean()
-print(f"{model[0].weight.flatten(1).any(1).sum()} of 16 filters left; test accuracy {accuracy:.1%}")
+small = hooke.torch.shrink(model.eval(), X[:2])
+accuracy = (small(X[1400:]).argmax(1) == y[1400:]).float().mean()
+print(f"{small[0].out_channels} of 16 filters left; test accuracy {accuracy:.1%}")

@@ -110,7 +110,8 @@ def _watched_class(plain: type) -> type:
 
 def _watch(gradient: Any, clipping: _Clipping) -> None:
     if not isinstance(gradient, _Watched):
-        gradient.__class__ = _watched_class(type(gradient))
+        plain: type = type(gradient)
+        gradient.__class__ = _watched_class(plain)
     gradient._clipping = clipping
 
 

@@ -15,7 +15,7 @@ from torch import nn
 
 from hooke.search import Job, Score, SearchResult, Workers, search
 from hooke.search._result import FLAT, summarise
-from hooke.torch._solver import ModuleSolver
+from hooke.torch._solver import ModuleSolver, StrongerJob
 
 
 class RememberingWorkers(Workers):
@@ -31,7 +31,11 @@ class RememberingWorkers(Workers):
         def is_new(job: Job) -> bool:
             return len(self.table.get(job.gamma, ())) <= job.split
 
-        batches = [new for batch in items if (new := list(filter(is_new, batch)))]
+        errors = {gamma: scores[0].validation for gamma, scores in self.table.items()}
+        finite = [gamma for gamma, error in errors.items() if math.isfinite(error)]
+        best = min(finite, key=errors.__getitem__, default=math.inf)
+        marked = [[StrongerJob(*job) if job.gamma > best else job for job in b] for b in items]
+        batches = [new for batch in marked if (new := list(filter(is_new, batch)))]
         if self.is_refitting and len(batches) == 1:
             batches.append([])  # a lone task would stay in this process, and wait for the refit
         outcomes = super().map(function, shared, batches) if batches else []

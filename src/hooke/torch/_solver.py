@@ -33,6 +33,10 @@ _UNMOVED, _STALLED = 0.9, 0.02
 """A run is pinned if it keeps this share of its first loss, and moves by less than that share."""
 
 
+class StrongerJob(Job):
+    """A job above the best strength so far. If its error rises, that is noise, not overfitting."""
+
+
 @dataclass(frozen=True, eq=False)
 class ModuleSolver:
     """Strengths are those of the refit. A split with fewer rows gets them scaled up."""
@@ -81,7 +85,7 @@ class ModuleSolver:
             for some in (left[k : k + STACK] for k in range(0, len(left), STACK)):
                 # Both γ = N·strength and AdamW's timescale in epochs then stay the same.
                 strengths = [job.gamma * len(self.source.usable) / len(index) for job in some]
-                watch = _Watch(self, validation, some[0].bar) if self.batching == "job" else None
+                watch = _Watch(self, validation, some[0]) if self.batching == "job" else None
                 runs = train(
                     self.recipe, self.engine, self.source, index, strengths, is_hopeless=watch
                 )
@@ -98,25 +102,27 @@ class _Watch:
 
     solver: ModuleSolver
     rows: Indices
-    bar: float
+    job: Job
     train_losses: list[float] = field(default_factory=list)
     checks: list[tuple[float, float]] = field(default_factory=list)
 
     def __call__(self, module: nn.Module, train_loss: float) -> bool:
         self.train_losses.append(train_loss)
         epochs_apart = -(-self.solver.recipe.epochs // _CHECKS)
-        if self.bar == np.inf or len(self.train_losses) % epochs_apart:
+        bar = self.job.bar
+        if bar == np.inf or len(self.train_losses) % epochs_apart:
             return False
         modes = {layer: layer.training for layer in module.modules()}
         error = self.solver.validator.error(module.eval(), self.rows)
         for layer, mode in modes.items():
             layer.training = mode
         self.checks.append((error, train_loss))
-        if len(self.checks) < _TREND or error < self.bar + _BEHIND * abs(self.bar):
+        if len(self.checks) < _TREND or error < bar + _BEHIND * abs(bar):
             return False
         errors, losses = np.diff(self.checks[-_TREND:], axis=0).T
         is_overfitting = (errors > 0).all() and (losses < 0).all()
+        is_overfitting &= not isinstance(self.job, StrongerJob)
         is_unmoved = train_loss > _UNMOVED * self.train_losses[0]
         is_pinned = is_unmoved and abs(losses).sum() < _STALLED * train_loss
-        is_far_behind = error > self.bar + _FAR_BEHIND * abs(self.bar)
+        is_far_behind = error > bar + _FAR_BEHIND * abs(bar)
         return bool(is_overfitting or (is_pinned and is_far_behind))

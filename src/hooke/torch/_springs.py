@@ -74,13 +74,14 @@ class Target:
         """Average the clipping factor over the same steps as the optimiser does the gradient."""
         if factor is None and self.clipping is None:
             return
-        latest, earlier = (
-            value.to(self.tensor.device, torch.promote_types(value.dtype, torch.float32))
-            if isinstance(value, Tensor)
-            else value
-            for value in (1.0 if factor is None else factor, self.clipping)
-        )
-        self.clipping = latest if earlier is None else latest + step.memory * (earlier - latest)
+        latest = self._widened(1.0 if factor is None else factor)
+        earlier = latest if self.clipping is None else self._widened(self.clipping)
+        self.clipping = latest + step.memory * (earlier - latest)
+
+    def _widened(self, factor: Factor) -> Factor:
+        if not isinstance(factor, Tensor):
+            return factor
+        return factor.to(self.tensor.device, torch.promote_types(self.tensor.dtype, torch.float32))
 
     def _spring_on(self, device: torch.device | str) -> Spring:
         return Spring(*(p.to(device) if isinstance(p, Tensor) else p for p in self.spring))
@@ -92,11 +93,11 @@ class Target:
         self.spring, penalty = self._spring_on(weights.device), self.penalty
         squares = None if step.squares is None else step.squares.to(weights.dtype)
         is_grouped = type(penalty).pool is not Penalty.pool
-        if is_grouped and squares is not None and step.direction is not None:
+        if is_grouped and squares is not None:
             # Redo the gradient step with the group's one step size, or it settles off the minimum.
             own, squares = step.sizes(squares), penalty.pool(squares)
             weights += (own - step.sizes(squares)) * step.direction * step.gain
-        clipping = 1.0 if self.clipping is None else self.clipping
+        clipping: Any = 1.0 if self.clipping is None else self.clipping
         if is_grouped and isinstance(clipping, Tensor) and clipping.numel() > 1:
             # Clipping by value gave each weight its own factor, and a group must share one.
             own, clipping = clipping, penalty.pool(clipping)

@@ -18,7 +18,7 @@ class Step:
     rate: Any
     squares: Tensor | None = None
     epsilon: Any = 0.0
-    direction: Tensor | None = None
+    direction: Any = None
     """The optimiser moved the weights by ``−gain · direction`` times that size."""
     gain: Any = 1.0
     memory: float = 0.0
