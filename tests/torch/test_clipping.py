@@ -41,7 +41,13 @@ def by_replacing(tensors):
         tensor.grad = (LIMIT / norm).clamp(max=1) * tensor.grad
 
 
+def by_assigning(tensors):
+    for tensor in tensors:
+        tensor.grad.data = tensor.grad.data.clamp(-LIMIT, LIMIT)
+
+
 CLIPS = {
+    "by assigning": by_assigning,
     "norm": partial(clip_grad_norm_, max_norm=LIMIT),
     "foreach": partial(clip_grad_norm_, max_norm=LIMIT, foreach=True),
     "largest entry": partial(clip_grad_norm_, max_norm=LIMIT, norm_type="inf"),

@@ -68,21 +68,25 @@ def _watched_in(value: Any) -> list[Any]:
 
 
 def _note(
-    operation: str, gradients: list[Any], before: list[Tensor], others: Any, result: Any
+    operation: str, gradients: list[Any], before: list[Tensor], others: Any, results: Any
 ) -> None:
-    """Record one operation on `gradients`, which is in place unless `result` is a new tensor."""
-    is_new = isinstance(result, Tensor) and result is not gradients[0]
+    """Record one operation on `gradients`, which is in place unless it gave new tensors."""
     for k, gradient in enumerate(gradients):
         clipping, factor = gradient._clipping, None
+        is_one_each = isinstance(results, list | tuple) and len(results) == len(gradients)
+        result = results[k] if is_one_each else results
+        is_new = isinstance(result, Tensor) and result is not gradient
         if operation in ("data", "detach"):
             _watch(result, clipping)
+        elif operation in ("copy", "set") and others and isinstance(others[0], _Watched):
+            clipping.factor = others[0]._clipping.factor
         elif operation in _CLAMPING:
             after = result if is_new else gradient
             factor = torch.where(before[k] == after, 1, after / before[k])
         elif operation in _SCALING and others and _is_one_number(others[0]):
             scale = others[0] ** _SCALING[operation]
             factor = scale if clipping.is_measured and not _is_averaging(scale) else None
-        elif operation == "norm" or (is_new and result.is_floating_point()):
+        elif is_new and result.is_floating_point():
             clipping.is_measured = True
         if factor is not None and is_new:  # it may be about to replace the gradient
             _watch(result, _Clipping(clipping.times(factor), clipping.is_measured))

@@ -61,6 +61,7 @@ def record(function: Callable[[], Tensor]) -> tuple[Callable[[], None], Tensor]:
     )
     generator = torch.cuda.default_generators[index]
     random_state = generator.clone_state()
+    torch.cuda.empty_cache()  # earlier graphs' memory cannot be freed while recording
     try:
         # Other threads, such as a DataLoader's, may go on using the device meanwhile.
         graph.capture_begin(pool, capture_error_mode="thread_local")
@@ -110,10 +111,14 @@ class Replayed:
         for group in groups if type(optimizer) in KNOWN else ():
             if "capturable" in group:
                 group["capturable"] = True
+        # PyTorch would warn that the warm-up steps run outside a graph.
+        vars(optimizer)["_warned_capturable_if_run_uncaptured"] = True
         takes_tensors = type(optimizer) in KNOWN and all(
             group.get("capturable") or group.get("fused") for group in groups
         )
-        self._rates = torch.zeros(len(groups), device=device) if takes_tensors else None
+        self._rates = (
+            torch.zeros(len(groups), dtype=torch.float32, device=device) if takes_tensors else None
+        )
         self._last_rates: list[float] = []
 
     def __call__(self, batch: Any) -> Tensor:
