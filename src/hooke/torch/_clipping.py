@@ -57,8 +57,11 @@ class _Watched:
                 return function(args[0].detach(), *args[1:], **(kwargs or {}))
             before = [g.clone() for g in gradients] if operation in _CLAMPING else []
             result = function(*args, **(kwargs or {}))
-            if gradients:
-                _note(operation, gradients, before, args[1:], result)
+            results = [result] * len(gradients)
+            if gradients and name.startswith("_foreach_") and result is not None:
+                pairs = zip(args[0], result, strict=True)
+                results = [own for value, own in pairs if isinstance(value, _Watched)]
+            _note(operation, gradients, before, args[1:], results)
         return result
 
 
@@ -68,13 +71,11 @@ def _watched_in(value: Any) -> list[Any]:
 
 
 def _note(
-    operation: str, gradients: list[Any], before: list[Tensor], others: Any, results: Any
+    operation: str, gradients: list[Any], before: list[Tensor], others: Any, results: list[Any]
 ) -> None:
     """Record one operation on `gradients`, which is in place unless it gave new tensors."""
-    for k, gradient in enumerate(gradients):
+    for k, (gradient, result) in enumerate(zip(gradients, results, strict=True)):
         clipping, factor = gradient._clipping, None
-        is_one_each = isinstance(results, list | tuple) and len(results) == len(gradients)
-        result = results[k] if is_one_each else results
         is_new = isinstance(result, Tensor) and result is not gradient
         if operation in ("data", "detach"):
             _watch(result, clipping)

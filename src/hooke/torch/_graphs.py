@@ -111,8 +111,6 @@ class Replayed:
         for group in groups if type(optimizer) in KNOWN else ():
             if "capturable" in group:
                 group["capturable"] = True
-        # PyTorch would warn that the warm-up steps run outside a graph.
-        vars(optimizer)["_warned_capturable_if_run_uncaptured"] = True
         takes_tensors = type(optimizer) in KNOWN and all(
             group.get("capturable") or group.get("fused") for group in groups
         )
