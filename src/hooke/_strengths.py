@@ -17,7 +17,7 @@ RIGID = 1e25
 _LARGEST_REACH = 1e37
 _LARGEST_FACTOR = 1e6
 _TINY_NORM = 1e-30
-_UNIT_FLOOR = 0.05
+_UNIT_FLOOR = 0.1
 """Under `unit_factors`, a dead group pays at most about 1 / this, so that it can come back."""
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,17 +12,24 @@ from hooke.estimators import _blend_rows as rows
 from hooke.estimators._blend_members import Priors
 from hooke.estimators._exact_members import AdditiveSolver, constant_member
 from hooke.estimators._linear_members import as_member
-from hooke.estimators._network_fit import NetworkOptions, describe, target_bounds
+from hooke.estimators._network_fit import (
+    NetworkOptions,
+    describe,
+    refit_and_describe,
+    target_bounds,
+)
 from hooke.estimators._task import Outcome, Task
 from hooke.linear._solver import Coefficients, LinearSolver
 from hooke.model._fitted import Bounds
 from hooke.model._member import Member
 from hooke.model._record import BlendEntry
 from hooke.network._solver import NetworkSolver
-from hooke.search import HeldOut, Trial, Validation, Workers, blend_shares, compare
+from hooke.search import HeldOut, Trial, Validation, Workers, blend_shares
 
 FINAL_NETWORKS = 8
 """In all, if networks have the whole share."""
+_WORTH_COLUMNS = 1.02
+"""The input-selecting network stands alone unless its error is more than this times the blend's."""
 
 
 class _Option(NamedTuple):
@@ -42,30 +50,34 @@ def fit_blend(
     if options.cv is None:
         validation.splits = validation.splits[: rows.split_count(validation)]
     priors, bounds = Priors(task, options, validation, workers), target_bounds(task.data)
-    trials = compare(priors.first_round(names), {}, options.rule, workers)
-    held_out = validation.held_out(len(validation.splits))
-    if later := priors.second_round(names, trials, held_out):
-        trials += compare(later, {}, options.rule, workers)
+    trials, held_out = priors.trials(names), validation.held_out(len(validation.splits))
     linear = next(trial for trial in trials if trial.name == "linear")
-    trials = [trial for trial in trials if trial is not linear or "linear" in names]
+    trials = [trial for trial in trials if trial.name.split()[0] in names]
 
     constant = _Option("constant", None, None, validation.constant_predictions(held_out))
     offered = [constant] * ("constant" in names)
-    offered += [option for trial in reversed(trials) for option in _options(trial, bounds)]
+    offered += [option for trial in trials for option in _options(trial, bounds)]
     errors = [validation.error(option.predictions, held_out) for option in offered]
-    shares = _shares(offered, validation, held_out)
-    predictions: Any = sum(shares[k] * offered[k].predictions for k in np.flatnonzero(shares))
+    shares, predictions = _blended(offered, validation, held_out)
+    if any(is_selecting := [option.name == "inputs" for option in offered]):
+        # A model that does without columns is worth a small loss.
+        alone = _blended(offered, validation, held_out, np.flatnonzero(is_selecting))
+        if validation.error(alone[1], held_out) <= _WORTH_COLUMNS * validation.error(
+            predictions, held_out
+        ):
+            shares, predictions = alone
 
     # The attributes describe the heaviest network, or the best one if no network has a share.
     networks = [k for k, option in enumerate(offered) if isinstance(option.solver, NetworkSolver)]
     lead = max(networks, key=lambda k: (shares[k], -errors[k]))
     order = [lead, *(k for k in np.argsort(-shares, kind="stable") if shares[k] and k != lead)]
-    members = _refit(priors, [offered[k] for k in order], shares[order], workers)
     baseline = validation.error(constant.predictions, held_out)
     named = {t.name: t.with_baselines(baseline, None if t is linear else linear) for t in trials}
-    name, solver, gamma, _ = offered[lead]
+    name, _, gamma, _ = offered[lead]
+    refit = partial(_refit, priors, [offered[k] for k in order], shares[order], workers)
+    members, record = refit_and_describe(refit, named[name], float(gamma or 0), workers)
     record = replace(
-        describe(solver, members[0], float(gamma or 0), named[name]),
+        record,
         blend=_entries(offered, shares, errors),
         searches={name: trial.result for name, trial in named.items()},
         validation_error=validation.error(predictions, held_out),
@@ -121,7 +133,10 @@ def _options(trial: Trial[Any], bounds: Bounds | None) -> list[_Option]:
     return [_Option(trial.name, trial.solver, *pair) for pair in zip(gammas, found, strict=True)]
 
 
-def _shares(offered: Sequence[_Option], validation: Validation, held_out: HeldOut) -> Floats:
+def _blended(
+    offered: Sequence[_Option], validation: Validation, held_out: HeldOut, among: Any = slice(None)
+) -> tuple[Floats, Any]:
+    """The shares of the best blend of some options, and its held-out predictions."""
     likelihood, weights = validation.likelihood, held_out.weights / held_out.weights.sum()
     parts = [likelihood.essentials(option.predictions, held_out.targets)[0] for option in offered]
 
@@ -129,7 +144,9 @@ def _shares(offered: Sequence[_Option], validation: Validation, held_out: HeldOu
         # Not BLAS, so that a near tie falls the same way on any number of threads.
         return np.einsum("ci,i->c", likelihood.errors(averages, held_out.targets), weights)
 
-    return blend_shares(np.array(parts), errors)
+    shares = np.zeros(len(offered))
+    shares[among] = blend_shares(np.array(parts)[among], errors)
+    return shares, sum(shares[k] * offered[k].predictions for k in np.flatnonzero(shares))
 
 
 def _refit(

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from hooke._common import Floats
+from hooke._common import Floats, Indices
 from hooke._statistics import TINY, mean_and_spread
 from hooke.estimators._task import Outcome, Task
 from hooke.model._fitted import Bounds
@@ -24,8 +25,18 @@ def without_strays(task: Task) -> Task:
         return task
     used, weights = np.flatnonzero(data.weights), data.weights.copy()
     for column in data.targets.T:
-        weights[used[stray_targets(column[used])]] = 0
+        strays = used[stray_targets(column[used])]
+        if not _have_their_own_value(data.inputs, strays):
+            weights[strays] = 0
     return task if weights[used].all() else replace(task, data=replace(data, weights=weights))
+
+
+def _have_their_own_value(values: Any, rows: Indices) -> bool:
+    """Whether a level or a flag marks just these rows, so that they are a real, rare kind."""
+    if len(rows) < 2 or not isinstance(values, np.ndarray):
+        return False
+    matches = values == values[rows[0]]
+    return bool((matches[rows].all(axis=0) & (matches.sum(axis=0) == len(rows))).any())
 
 
 def balanced(task: Task) -> tuple[Task, Floats | None]:

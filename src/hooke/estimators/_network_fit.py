@@ -1,8 +1,9 @@
 """Fitting networks under one penalty: the textbook path, and the parts that a blend reuses."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,7 @@ from hooke.search import (
 
 _REACH = 0.4
 """How far past the training targets a network may predict, as a share of their range."""
+_MANY_OUTPUTS = 10
 
 
 @dataclass(frozen=True)
@@ -137,6 +139,12 @@ def make_solver(
         ones = np.ones(task.encoding.n_columns)
         linear = plain_solver(task, folds.validation, penalty, ones, None, options.standardize)
         return replace(solver, first_pass=linear.factors_by_split())
+    if isinstance(penalty, UnitSparsity):
+        is_narrow = (
+            options.hidden is None and task.likelihood.n_outputs(task.data.targets) < _MANY_OUTPUTS
+        )
+        plan = plan.for_ramps(task.data.n_independent, is_narrow)
+        return replace(solver, plan=plan)
     if isinstance(penalty, InputSparsity) and not options.max_steps:
         return replace(solver, plan=plan.for_selecting_inputs())
     return solver
@@ -187,9 +195,13 @@ def fit_network(task: Task, options: NetworkOptions, penalty: Penalty, workers: 
     constant = validation.error(validation.constant_predictions(held_out), held_out)
     trial = trial.with_baselines(constant, baseline)
     result = trial.result
-    member = replace(trial.solver.refit(result.gamma, workers)[0], name="network")
+
+    def refit() -> list[Member]:
+        return [replace(trial.solver.refit(result.gamma, workers)[0], name="network")]
+
+    [member], record = refit_and_describe(refit, trial, result.gamma, workers)
     record = replace(
-        describe(trial.solver, member, result.gamma, trial),
+        record,
         blend=[BlendEntry(member.name, penalty.name, result.gamma, 1.0, result.error)],
         searches={penalty.name: result},
         validation_error=result.error,
@@ -200,16 +212,23 @@ def fit_network(task: Task, options: NetworkOptions, penalty: Penalty, workers: 
     )
 
 
-def describe(
-    solver: NetworkSolver, member: Member, gamma: float, trial: Trial[NetworkSolver] | None = None
-) -> Record:
+def refit_and_describe(
+    refit: Callable[[], list[Member]], trial: Trial[NetworkSolver], gamma: float, workers: Workers
+) -> tuple[list[Member], Record]:
+    """The first member is the trial's. Its path is traced while the final networks train."""
+    steps: list[Callable[[], Any]] = [refit, partial(summary.weight_path, trial)]
+    members, path = workers.side_by_side(lambda step: step(), steps)
+    return members, replace(
+        describe(trial.solver, members[0], gamma), search=trial.result, path=path
+    )
+
+
+def describe(solver: NetworkSolver, member: Member, gamma: float) -> Record:
     """The part of a record that is about one network."""
     return Record(
         solver.penalty.name,
         gamma,
         summary.effective_parameters(solver, member.networks[0], gamma),
-        search=trial.result if trial else None,
-        path=summary.weight_path(trial) if trial else None,
         layer_factors=solver.layer_factors,
         n_steps=solver.plan.steps,
         in_user_units=solver.in_user_units,

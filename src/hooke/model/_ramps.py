@@ -12,7 +12,7 @@ from hooke._common import Array, Floats, Indices, Mask, lazy
 
 MOST_PER_INPUT = 32
 MOST_IN_ALL = 400
-ROWS_PER_RAMP = 10
+ROWS_PER_RAMP = 4
 VARIANCE = 4.0
 """Of all of one input's ramps together, where the plain input has 1."""
 _LEAST_WIDTH = 1e-5

@@ -6,6 +6,9 @@ from itertools import pairwise
 import numpy as np
 
 _SMALL = 2000
+_NARROW, _WIDE = (32, 32), (64, 64)
+_RAMPS_NEED_WIDTH = 10_000
+_BLEND_EXTRA_STEPS = 700
 _LEVELS_PER_BATCH = 600
 """Every step updates all looked-up levels, so past this many the batch grows and the steps fall."""
 _FEWEST_STEPS = 300
@@ -24,6 +27,15 @@ class TrainingPlan:
     def layer_shapes(self, n_inputs: int, n_outputs: int) -> list[tuple[int, int]]:
         return list(pairwise((n_inputs, *self.hidden, n_outputs)))
 
+    def for_ramps(self, n_rows: int, may_narrow: bool) -> "TrainingPlan":
+        """Ramps supply the curves, so fewer units do; and their many weights need a lower rate."""
+        hidden = _NARROW if may_narrow and n_rows < _RAMPS_NEED_WIDTH else self.hidden
+        return replace(self, hidden=hidden, rate=self.rate / 2)
+
+    def for_blending(self) -> "TrainingPlan":
+        """Shares were validated on the search's runs, so the final ones are not much longer."""
+        return replace(self, steps=min(self.steps, self.search_steps + _BLEND_EXTRA_STEPS))
+
     def for_selecting_inputs(self) -> "TrainingPlan":
         """Room to select, and search runs long enough to show the overfitting of a weak γ."""
         return replace(self, steps=self.steps * 3 // 2, search_steps=self.search_steps * 9 // 4)
@@ -40,7 +52,7 @@ def plan_training(
     """Fill in what the user left open."""
     is_small = n_rows < _SMALL
     growth = 1 if batch_size else 1 << min((n_levels // _LEVELS_PER_BATCH).bit_length(), 5)
-    hidden = ((32, 32) if is_small or growth > 2 else (64, 64)) if hidden is None else hidden
+    hidden = (_NARROW if is_small or growth > 2 else _WIDE) if hidden is None else hidden
     batch = batch_size or (64 if is_small else 128) * growth
     # Short runs rank the strengths; the networks that are kept repay longer ones.
     search = int(np.clip(22 * n_rows**0.5, 600, 20_000))

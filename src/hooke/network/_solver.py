@@ -73,6 +73,8 @@ class NetworkSolver:
     in_user_units: bool = False
     """Whether γ applies to the weights and the error in the user's units."""
     least_splits: int | None = None
+    is_blended: bool = False
+    """Whether its strengths will be averaged, which favours weaker ones and unlike seeds."""
     first_pass: Mapping[int | None, Floats] | None = None
     """For `InputSparsity`: each split's input factors, where they are known beforehand."""
     _gpu_is_full: bool = field(default=False, init=False)
@@ -133,12 +135,13 @@ class NetworkSolver:
         return Grid(
             origin,
             per_decade=2,
-            start=range(-1, 4, 2) if has_classes else range(-4, 3, 2),
-            lowest=min(weight, origin) / _WIDEST,
+            start=range(-1, 4, 2) if has_classes or self.uses_ramps else range(-4, 3, 2),
+            lowest=min(weight, origin) / (_WIDEST**0.5 if self.is_blended else _WIDEST),
             highest=max(weight, origin) * _WIDEST,
             first_splits=-(-_FIRST_ROWS // len(splits[0].validation)),
             resolution=class_resolution(splits[: self.least_splits]) if has_classes else 0.0,
             least_splits=self.least_splits,
+            keeps_weaker=self.is_blended,
         )
 
     def scaling(self, fold: Fold) -> TargetScaling:
@@ -236,8 +239,17 @@ class NetworkSolver:
         relative = 1.0 if self.in_user_units else gamma / self.folds.validation.data.mean_weight
         return self.reweighting.before(phase, start, run, firsts, relative)
 
+    def _seed_of(self, job: Job) -> int:
+        """Strengths share a seed, so that their curve is smooth.
+
+        In a blend only the first split does. The others then show what averaging will gain.
+        """
+        if not (self.is_blended and job.split):
+            return 0
+        return round(4 * np.log10(job.gamma / self.folds.validation.data.mean_weight)) % 101
+
     def scores(self, jobs: Sequence[Job]) -> list[Score]:
-        started = current = [self.begin(job.split, 0, job.gamma) for job in jobs]
+        started = current = [self.begin(job.split, self._seed_of(job), job.gamma) for job in jobs]
         for phase, plan in enumerate(
             self.reweighting.phases(self.plan.search_steps, self.plan.rate)
         ):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from hooke._threads import one_blas_thread
 from hooke.model._network import Network
 from hooke.model._record import WeightPath
 from hooke.network import _curvature as curvature
@@ -40,7 +41,8 @@ def counter(
 
 
 def effective_parameters(solver: NetworkSolver, network: Network, gamma: float) -> float:
-    return counter(solver, None, curvature.PROBES)(network, gamma)
+    with one_blas_thread():  # the matrices are small, and idle threads would spin
+        return counter(solver, None, curvature.PROBES)(network, gamma)
 
 
 def weight_path(trial: Trial[NetworkSolver]) -> WeightPath:

@@ -126,8 +126,6 @@ def compare(
             solvers[name].warm_up()
         return Trial(name, solvers[name], *search(solvers[name], grids.get(name), rule, workers))
 
-    if all(solver.batching == "split" for solver in solvers.values()):
-        return list(map(attempt, solvers))  # each fills the cores by itself
     return workers.side_by_side(attempt, list(solvers))
 
 

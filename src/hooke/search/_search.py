@@ -87,6 +87,10 @@ def _explore(solver: Solver, table: Table, rule: str, workers: Workers) -> Searc
             jobs = []
             continue
         contenders = _contenders(table, result)
+        if grid.keeps_weaker:
+            is_weaker = result.gammas < result.gammas[result.best_index] / 9
+            weaker = result.gammas[is_weaker & np.isfinite(result.validation_error)][-1:]
+            contenders = sorted({*contenders, *weaker.tolist()})
         is_even = all(len(table[gamma]) >= n_splits for gamma in contenders)
         if is_even and n_splits < solver.n_splits and _is_unsettled(table, result, contenders):
             n_splits += 1

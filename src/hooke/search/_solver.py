@@ -52,6 +52,8 @@ class Grid:
     """A smaller fall in error than this is no reason to look at weaker strengths."""
     least_splits: int | None = None
     """Splits past these are used only while the choice is within the noise. None means all."""
+    keeps_weaker: bool = False
+    """Whether a strength a decade below the best gets every split too, for a blend to use."""
 
     def gamma(self, k: float) -> float:
         return self.origin * 10.0 ** (k / self.per_decade)

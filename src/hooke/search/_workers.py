@@ -138,7 +138,7 @@ class Workers:
     ) -> list[Result]:
         """For functions that call `map`: one's tasks fill the cores that another leaves idle."""
         has_one_core = self.are_threads and joblib.effective_n_jobs(self._n_jobs) == 1
-        if len(items) == 1 or self._is_shared:
+        if len(items) < 2:
             return [function(item) for item in items]
         # One BLAS thread also with one core, so that the result is the same for any n_jobs.
         with one_blas_thread():
@@ -146,9 +146,9 @@ class Workers:
                 return [function(item) for item in items]
             _ = self._threads  # made now, or the callers would race to make it
             callers = self._stack.enter_context(ThreadPoolExecutor(len(items)))
-            self._is_shared = True
+            was_shared, self._is_shared = self._is_shared, True
             results = list(map(_awaited, [callers.submit(function, item) for item in items]))
-            self._is_shared = False
+            self._is_shared = was_shared
         return results
 
     def _start(
