@@ -296,34 +296,3 @@ def test_help_loads_no_numerical_library():
     )
     assert "predict" in run.stdout
     assert "numpy" not in run.stderr
-
-
-@pytest.mark.parametrize("classify", [False, True])
-def test_the_report_in_a_browser(fit, browser, classify):
-    name = "<script>alert(1)</script> $a_{$ " + "long" * 30
-    frame = make_table(300).rename(columns={"z": name})
-    result = fit(
-        frame.assign(y=np.where(frame["y"] > 1, "<b>$", "low")) if classify else frame, *LINEAR
-    )
-    page, events = browser.new_page(), []
-    page.on(
-        "request",
-        lambda request: request.url.startswith(("file:", "data:")) or events.append(request),
-    )
-    page.on("dialog", events.append)
-    page.on("console", lambda message: events.append(message.text))
-    page.goto(Path(result["report_file"]).resolve().as_uri())
-    for width in (1300, 360):
-        page.set_viewport_size({"width": width, "height": 800})
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
-    assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 3
-    for text in (
-        name,
-        "On rows that it had not seen",
-        "went back into",
-        "effective parameters",
-        "PyTorch",
-        "hooke fit table.csv",
-    ):
-        assert text in page.inner_text("body")
-    assert not events

@@ -15,9 +15,12 @@ from hooke.analysis._dataset import (
     Table,
     labelled_rows,
     read_labels,
+    read_numbers,
     read_quantities,
 )
-from hooke.analysis._scores import COVERAGE, Estimate, Predictions
+from hooke.analysis._exposure import predict_with_ends
+from hooke.analysis._scores import Predictions, positive_class
+from hooke.analysis._verdict import own_warnings
 from hooke.estimators import _files as files
 from hooke.tables._column import Spelling
 from hooke.tables._encoding import NO_VALUES, FrameEncoding, read_as_array
@@ -59,12 +62,22 @@ def _scored_rows(
     types = (
         {time: roles.types[roles.time]} if time and roles.time and roles.time in roles.types else {}
     )
-    roles = replace(roles, group=group, time=time, weight=weight, types=types)
+    exposure = roles.exposure and _exposure_column(roles.exposure, frame)
+    roles = replace(roles, group=group, time=time, weight=weight, types=types, exposure=exposure)
     if classes is None:
         answers = read_quantities(frame, target, how, notes)
     else:
         answers = read_labels(frame, target, how, classes)
     return labelled_rows(frame, frame, lines, roles, answers, noun, notes)
+
+
+def _exposure_column(name: str, frame: Frame) -> str:
+    if not (found := match_column(name, frame.columns)):
+        raise ValueError(
+            f"The model predicts counts from each row's exposure, and there is no column {name!r}. "
+            "Add it; an exposure of 1 gives the rate."
+        )
+    return found
 
 
 class Applier:
@@ -84,15 +97,19 @@ class Applier:
         keeps_after = (max(origin.header_rows, 1) if origin else 1) if keeps_rows else None
         self.file = TableFile(path, options, inputs, orders, keeps_after)
         self._findings: dict[tuple[str, str], tuple[Finding, int]] = {}
-        self._n_rows = 0
+        self._n_rows = self._n_unexposed = 0
 
     @property
     def notes(self) -> list[str]:
-        return self.file.notes + [
+        notes = self.file.notes + [
             found.message(count)
             for found, count in self._findings.values()
             if found.problem != NO_VALUES or count == self._n_rows
         ]
+        if self._n_unexposed:
+            rows = counted(self._n_unexposed, "row")
+            notes.append(f"The exposure is missing or negative in {rows}, which get a rate only.")
+        return notes
 
     def _encode(self, frame: Frame) -> tuple[Floats, list[Finding]]:
         encoding = self.model.encoding
@@ -119,9 +136,12 @@ class Applier:
     def predictions(self, keep: Sequence[str]) -> Iterator[pl.DataFrame]:
         """One row for each row of the file, in order."""
         for block in self.file:
-            values, findings = self._encode(self.file.frame(block))
-            columns = self._prediction_columns(*self._predict(values))
+            frame = self.file.frame(block)
+            (values, findings), exposures = self._encode(frame), self._exposures(frame)
+            columns = self._prediction_columns(values, exposures)
             flags = np.full(len(values), "", object)
+            if exposures is not None:
+                flags[np.isnan(exposures)] = "; no usable exposure"
             for finding in findings:
                 if finding.problem != NO_VALUES:
                     flags[finding.rows] += f"; {finding.problem} in {finding.column}"
@@ -132,13 +152,17 @@ class Applier:
             }
             yield pl.DataFrame(copied | columns)
 
-    def _predict(self, encoded: Floats) -> tuple[Floats, Floats | None]:
-        """Predictions, and their intervals if the model has any."""
-        if self.model.intervals:
-            return self.model.predict_with_interval(encoded, COVERAGE)
-        return self.model.predict(encoded), None
+    def _exposures(self, frame: Frame) -> Floats | None:
+        """NaN where a row has none that makes sense."""
+        if not (self.origin and self.origin.exposure):
+            return None
+        values = read_numbers(frame, _exposure_column(self.origin.exposure, frame))
+        is_usable = (values >= 0) & np.isfinite(values)
+        self._n_unexposed += int((~is_usable).sum())
+        return np.where(is_usable, values, np.nan)
 
-    def _prediction_columns(self, predicted: Floats, ends: Floats | None) -> dict[str, Any]:
+    def _prediction_columns(self, values: Floats, exposures: Floats | None) -> dict[str, Any]:
+        predicted, ends = predict_with_ends(self.model, values, exposures)
         if (classes := self.model.classes) is not None:
             labels = pl.Series(classes.tolist())[predicted.argmax(axis=1)]
             return {"prediction": labels} | {
@@ -146,33 +170,47 @@ class Applier:
             }
         if predicted.shape[1] > 1:
             return {f"prediction_{k + 1}": values for k, values in enumerate(predicted.T)}
-        columns = {"prediction": predicted[:, 0]}
+        columns = {"prediction": predicted[:, 0] * (1 if exposures is None else exposures)}
         if ends is not None:
-            low, high = ends[:, 0].T
-            columns |= {"lower_90": low, "upper_90": high}
-        return columns
+            columns |= {"lower_90": ends[:, 0], "upper_90": ends[:, 1]}
+        if exposures is None:
+            return columns
+        columns["rate"] = predicted[:, 0]
+        return {name: pl.Series(own, nan_to_null=True) for name, own in columns.items()}
 
-    def evaluate(self, target: str | None) -> tuple[dict[str, Estimate], int, list[str]]:
-        """The scores, the number of rows scored, and notes."""
+    def evaluate(self, target: str | None) -> tuple[Predictions, list[str]]:
+        """The rows that have a target, beside their predictions; and notes."""
         origin, classes = self.origin, self.model.classes
         if not (target := target or (origin.target if origin else None)):
             raise ValueError("This model does not know its target's name; give it with --target.")
         frame, lines = self.file.read()
-        roles = Roles(find_column(target, frame.columns), weight=origin.weight if origin else None)
+        roles = Roles(find_column(target, frame.columns))
+        if origin:
+            roles = replace(roles, weight=origin.weight, exposure=origin.exposure)
         how = origin.target_spelling if origin else Spelling()
         notes: list[str] = []
         data = _scored_rows(frame, lines, roles, how, classes, self.file.row_noun, notes)
-        predicted, ends = self._predict(self._encode(data.inputs.without(roles.target))[0])
-        if classes is None and predicted.shape[1] > 1:
-            raise ValueError("This model has several outputs; score it from Python.")
-        predicted = predicted[:, 0] if classes is None else predicted
-        tested = Predictions(data.y, predicted, data.weights, np.arange(len(data)), classes)
-        scores = tested.scores()
-        if classes is not None and (unknown := int((class_numbers(data.y, classes) < 0).sum())):
+        values = self._encode(data.inputs.without(roles.target))[0]
+        predicted, ends = predict_with_ends(self.model, values, data.exposures)
+        if classes is None:
+            if predicted.shape[1] > 1:
+                raise ValueError("This model has several outputs; score it from Python.")
+            data.check_targets(self.model.likelihood, self.file.row_noun)
+        elif unknown := int((class_numbers(data.y, classes) < 0).sum()):
             notes.append(
                 f"{counted(unknown, 'row')} of a class never seen in training count as wrong."
             )
-        if ends is not None:
-            low, high = ends[:, 0].T
-            scores["coverage"] = tested.share((low <= data.y) & (data.y <= high))
-        return scores, len(data), self.notes + notes
+        positive = origin.positive if origin else None
+        tested = Predictions(
+            data.y,
+            predicted[:, 0] if classes is None else predicted,
+            data.weights,
+            np.arange(len(data)),
+            data.lines,
+            self.model.likelihood,
+            data.exposures,
+            ends,
+            classes,
+            positive_class(data.y, data.weights, classes) if positive is None else positive,
+        )
+        return tested, self.notes + notes + own_warnings(tested)

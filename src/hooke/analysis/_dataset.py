@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from hooke._common import Floats, Indices, Mask, counted
+from hooke._likelihoods import Likelihood
 from hooke.analysis._task_guess import guess_task
 from hooke.tables._cells import Dates, Numbers, Text, cell_text
 from hooke.tables._column import Spelling, as_spelling
@@ -39,13 +40,14 @@ class Roles:
     weight: str | None = None
     drop: Sequence[str] = ()
     types: Mapping[str, str] = field(default_factory=dict)
+    exposure: str | None = None
     group_numbers: dict[str, int] = field(default_factory=dict)
     """The groups met so far, so that a test file's get the same numbers."""
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """The rows that have a target."""
+    """The rows that have a target. With exposures, `y` is a rate and `weights` include them."""
 
     inputs: Frame
     y: Any
@@ -53,12 +55,28 @@ class Dataset:
     groups: Indices | None
     times: Floats | None
     lines: Indices
+    exposures: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.y)
 
+    @property
+    def counts(self) -> Any:
+        """The target as the file has it. The rounding undoes that of the division."""
+        return self.y if self.exposures is None else (self.y * self.exposures).round(9)
+
+    def check_targets(self, likelihood: Likelihood, noun: str, file: str = "") -> None:
+        """`noun` is what the file's rows are called."""
+        if (is_refused := ~likelihood.accepts(self.y)).any():
+            first = is_refused.argmax()
+            raise ValueError(
+                f"The {likelihood.name} loss needs a target that is {likelihood.requirement}, but "
+                f"{noun} {self.lines[first]}{file} has {self.counts[first]:g} "
+                f"({is_refused.sum():,} such in all)."
+            )
+
     def take(self, index: Indices) -> "Dataset":
-        parts = (self.y, self.weights, self.groups, self.times, self.lines)
+        parts = (self.y, self.weights, self.groups, self.times, self.lines, self.exposures)
         return Dataset(self.inputs[index], *(None if p is None else p[index] for p in parts))  # type: ignore[arg-type]
 
 
@@ -116,24 +134,28 @@ def read_table(file: TableFile, asked: Roles) -> Table:
 
 def _resolve(asked: Roles, names: list[str]) -> Roles:
     target = find_column(asked.target, names)
-    group, time, weight = (
-        n and find_column(n, names) for n in (asked.group, asked.time, asked.weight)
+    group, time, weight, exposure = (
+        n and find_column(n, names) for n in (asked.group, asked.time, asked.weight, asked.exposure)
     )
     types = {find_column(name, names): kind for name, kind in asked.types.items()}
     drop = find_columns(asked.drop, names)
-    if target in (group, time, weight, *drop) or types.get(target) == "ignored":
+    if target in (group, time, weight, exposure, *drop) or types.get(target) == "ignored":
         raise ValueError(f"Column {target!r} is the target, so it cannot have another role.")
-    return Roles(target, asked.task, group, time, weight, drop, types)
+    if exposure and exposure == weight:
+        raise ValueError(f"The exposure {exposure!r} is a weight already; leave out --weight.")
+    return Roles(target, asked.task, group, time, weight, drop, types, exposure)
 
 
 def _left_out(roles: Roles, index_columns: list[str], notes: list[str]) -> dict[str, str]:
     left_out = {name: "as asked" for name, kind in roles.types.items() if kind == "ignored"}
-    left_out |= dict.fromkeys(roles.drop, "dropped")
+    left_out |= dict.fromkeys(roles.drop, "dropped with --drop")
     # In a panel the same groups come again, so their names are worth knowing.
     if roles.group and not roles.time and roles.group not in roles.types:
         left_out[roles.group] = "the groups"
     if roles.weight and roles.weight not in roles.types:
         left_out[roles.weight] = "the row weights"
+    if roles.exposure and roles.exposure not in roles.types:
+        left_out[roles.exposure] = "the exposure"
     for name in index_columns:
         if name not in (roles.target, roles.time, roles.group, *roles.types, *left_out):
             left_out[name] = "the index that pandas stored"
@@ -220,6 +242,18 @@ def read_labels(frame: Frame, name: str, how: Spelling, classes: Any) -> tuple[A
     return text.by_row(np.array(text.spellings, str), ""), text.by_row(is_missing, True)
 
 
+def read_numbers(frame: Frame, name: str) -> Floats:
+    return _read_as(frame, name, Spelling("number"))[0]
+
+
+def read_amounts(frame: Frame, name: str, what: str, lines: Indices, noun: str) -> Floats:
+    """Weights or exposures, which may be missing but not negative."""
+    values = read_numbers(frame, name)
+    if (bad := (values < 0) | np.isinf(values)).any():
+        raise ValueError(f"The {what} in {noun} {lines[bad.argmax()]} is negative or infinite.")
+    return values
+
+
 def labelled_rows(
     frame: Frame,
     inputs: Frame,
@@ -229,15 +263,17 @@ def labelled_rows(
     noun: str,
     notes: list[str],
 ) -> Dataset:
-    """Rows that lack a target, a weight or a time are left out, with a note."""
+    """Rows that lack a target, a weight, an exposure or a time are left out, with a note."""
     y, is_missing = target
     reasons = {"no target": is_missing}
-    weights, groups, times = np.ones(len(y)), None, None
+    weights, groups, times, exposures = np.ones(len(y)), None, None, None
     if roles.weight:
-        weights = _read_as(frame, roles.weight, Spelling("number"))[0]
-        if (bad := (weights < 0) | np.isinf(weights)).any():
-            raise ValueError(f"The weight in {noun} {lines[bad.argmax()]} is negative or infinite.")
+        weights = read_amounts(frame, roles.weight, "weight", lines, noun)
         reasons["no weight, or a weight of zero"] = ~(weights > 0)
+    if roles.exposure:
+        exposures = read_amounts(frame, roles.exposure, "exposure", lines, noun)
+        reasons["no exposure, or an exposure of zero"] = ~(exposures > 0)
+        y, weights = y / np.where(exposures > 0, exposures, 1), weights * exposures
     if roles.time:
         cells = inputs[roles.time] if roles.time in inputs else frame[roles.time]
         if isinstance(cells, Text) or not cells.origin:
@@ -258,7 +294,7 @@ def labelled_rows(
         unusable |= rows
     if unusable.all():
         raise ValueError(f"No row is usable: {notes[-1]}")
-    data = Dataset(inputs, y, weights, groups, times, lines)
+    data = Dataset(inputs, y, weights, groups, times, lines, exposures)
     return data.take(np.flatnonzero(~unusable)) if unusable.any() else data
 
 

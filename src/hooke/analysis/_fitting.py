@@ -6,15 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from hooke._common import DataWarning, Floats, HookeWarning, Indices
+from hooke._common import Floats, HookeWarning, Indices
+from hooke._likelihoods import Likelihood
+from hooke._losses import Huber, Quantile
 from hooke.analysis import _scores as scores
 from hooke.analysis import _splits as splits
+from hooke.analysis import _verdict as verdict
 from hooke.analysis import _warnings_about as warnings_about
 from hooke.analysis._dataset import Dataset, Table
-from hooke.analysis._scores import Estimate, Predictions
+from hooke.analysis._exposure import overdispersion, predict_with_ends
+from hooke.analysis._scores import Estimate, Predictions, Scores
 from hooke.estimators._inputs import as_class_targets
 from hooke.estimators._linear import LinearClassifier, LinearRegressor
 from hooke.estimators._mlp import NETWORK_MEMBERS, MLPClassifier, MLPRegressor
+from hooke.model._fitted import FittedModel
 from hooke.model._record import Origin
 from hooke.penalties import NAMED
 from hooke.search import TrainingData
@@ -22,8 +27,9 @@ from hooke.tables._column import Column, Spelling
 from hooke.tables._encoding import FrameEncoding
 from hooke.tables._targets import class_numbers
 
-MODELS = ("auto", "mlp", "linear")
 MIN_ROWS = 8
+_CHANCE_AUC = Estimate(0.5, 0.5, 0.5)
+_ROWS_FOR_DISPERSION = 50_000
 
 
 @dataclass(frozen=True)
@@ -38,20 +44,31 @@ class Settings:
     """Further arguments for the network."""
     budget: float | None = None
     input_factors: dict[str, float] | None = None
+    loss: Likelihood | None = None
+    """By default squared error."""
     n_jobs: int = -1
     verbose: bool = False
+
+    @property
+    def earlier(self) -> Any:
+        """The model that ``--prior`` ties this one to, or None."""
+        return getattr(self.penalty, "mean", None)
+
+    @property
+    def n_given_strengths(self) -> int:
+        return 0 if self.gamma == "auto" else len(np.unique(self.gamma))
 
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
     table: Table
+    settings: Settings
     model: Any
     """The one to save, fitted on all rows of the table."""
     method: str
     """How it was tested: "split", "nested" or "file"."""
     tested: Predictions
-    baselines: dict[str, dict[str, Estimate]]
-    coverage: Estimate | None
+    baselines: dict[str, Scores]
     warnings: list[str]
 
     @property
@@ -98,6 +115,11 @@ class _Analyst:
                 )
         elif np.ptp(targets) == 0:
             raise ValueError(f"The target is constant: {targets[0, 0]:g} in every row.")
+        elif settings.loss:
+            self.data.check_targets(settings.loss, table.row_noun)
+        if settings.earlier and not self.is_regression:
+            self.classes = getattr(settings.earlier, "classes_", self.classes)
+        self.positive = scores.positive_class(self.data.y, self.data.weights, self.classes)
         self.encoding = FrameEncoding.fit(
             self.data.inputs, self.types, False, targets, not self.is_regression
         )
@@ -113,6 +135,8 @@ class _Analyst:
         data, settings, everything = self.data, self.settings, np.arange(len(self.data))
         clusters = self.rows.duplicate_groups if data.groups is None else data.groups
         if test is not None:
+            if settings.loss:
+                test.check_targets(settings.loss, self.table.row_noun, " of the test file")
             own = np.arange(len(test)) if test.groups is None else test.groups
             method, rounds = "file", [(everything, test, own)]
         else:
@@ -120,38 +144,46 @@ class _Analyst:
             method = "split" if len(outer) == 1 else "nested"
             rounds = [(train, data.take(held), clusters[held]) for train, held in outer]
         said: dict[str, list[Predictions]] = {}
-        covered = []
         for train, held_out, cluster in rounds:
-            trained = data.take(train)
             model = self._model(train)
-            for name, predicted in self._predictions(model, train, trained, held_out).items():
-                said.setdefault(name, []).append(
-                    Predictions(held_out.y, predicted, held_out.weights, cluster, self.classes)
-                )
-            if model.model_.intervals:
-                values, _ = model.encode(held_out.inputs)
-                low, high = model.model_.predict_interval(values, scores.COVERAGE)[:, 0].T
-                covered.append((low <= held_out.y) & (held_out.y <= high))
+            for name, own in self._test(model, train, held_out, cluster).items():
+                said.setdefault(name, []).append(own)
         if method == "nested":
             model = self._model(everything)
         elif method == "split":
             self._refit(model)
-        tested = scores.join(said.pop("model"))
-        baselines = {name: scores.join(parts).scores() for name, parts in said.items()}
-        coverage = tested.share(np.concatenate(covered)) if covered else None
-        notes = warnings_about.table(self.table, self.encoding, self.rows)
+        likelihood = model.model_.likelihood
+        tested = scores.join(said.pop("model"), likelihood)
+        baselines = {
+            name: _baseline(name, scores.join(own, likelihood)) for name, own in said.items()
+        }
+        notes = verdict.warnings(tested, baselines)
+        notes += warnings_about.table(self.table, self.encoding, self.rows)
         if test is not None:
             notes += warnings_about.given_test(model, test, self.rows)
-        notes += warnings_about.result(tested.scores(), baselines)
-        table = self.table
-        target = table.roles.target
-        test_scores = {name: estimate.value for name, estimate in tested.scores().items()}
+        test_scores = {name: estimate.value for name, estimate in tested.scores.items()}
+        model.model_ = self._with_origin(model, everything, test_scores)
+        return Analysis(self.table, settings, model, method, tested, baselines, notes)
+
+    def _with_origin(
+        self, model: Any, train: Indices, test_scores: dict[str, float]
+    ) -> FittedModel:
+        table, roles, excess = self.table, self.table.roles, None
+        if roles.exposure and not isinstance(model.loss_, Huber | Quantile):
+            some = self.data.take(train[:: -(-len(train) // _ROWS_FOR_DISPERSION)])
+            excess = overdispersion(some, model.predict_encoded(model.encode(some.inputs)[0])[:, 0])
         origin = Origin(
-            target, table.spellings[target], table.roles.weight, table.columns, test_scores
+            roles.target,
+            table.spellings[roles.target],
+            roles.weight,
+            table.columns,
+            test_scores,
+            table.header_rows,
+            roles.exposure,
+            excess,
+            self.positive,
         )
-        origin = replace(origin, header_rows=table.header_rows)
-        model.model_ = replace(model.model_, origin=origin)
-        return Analysis(table, model, method, tested, baselines, coverage, notes)
+        return replace(model.model_, origin=origin)
 
     def _model(self, index: Indices) -> Any:
         settings = self.settings
@@ -182,6 +214,8 @@ class _Analyst:
             estimator: Any = MLPRegressor if self.is_regression else MLPClassifier
         else:
             estimator = LinearRegressor if self.is_regression else LinearClassifier
+        if self.is_regression:
+            arguments.setdefault("loss", settings.loss or "squared_error")
         model = estimator(
             cv=splits.validation_splits(data),
             column_types=self.types,
@@ -203,32 +237,67 @@ class _Analyst:
             self.data.inputs, self.data.y, self.data.weights
         )
 
-    def _predict(self, model: Any, data: Dataset) -> Floats:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", DataWarning)
-            if self.is_regression:
-                return model.predict(data.inputs)
-            probabilities = np.zeros((len(data), len(self.classes)))
-            probabilities[:, class_numbers(model.classes_, self.classes)] = model.predict_proba(
-                data.inputs
+    def _test(
+        self, model: Any, index: Indices, test: Dataset, clusters: Indices
+    ) -> dict[str, Predictions]:
+        """The model and each baseline on the `test` rows, having learnt from those at `index`."""
+        train, fitted = self.data.take(index), self._with_origin(model, index, {})
+        likelihood = fitted.likelihood
+        predicted, ends = predict_with_ends(fitted, model.encode(test.inputs)[0], test.exposures)
+        own = Predictions(
+            test.y,
+            self._aligned(model, predicted),
+            test.weights,
+            clusters,
+            test.lines,
+            likelihood,
+            test.exposures,
+            ends,
+            self.classes,
+            self.positive,
+        )
+        if self.is_regression:
+            best = likelihood.best_constant(train.y[:, None], train.weights)
+            others = {"constant": np.repeat(likelihood.predictions(best), len(test))}
+        else:
+            labels = class_numbers(train.y, self.classes)
+            counts = np.bincount(labels, train.weights, len(self.classes))
+            others = {"constant": np.tile(counts / counts.sum(), (len(test), 1))}
+        others["linear"] = own.predicted
+        if not self._is_the_linear_baseline(model):
+            linear = self._fitted(
+                index, "linear", **({"loss": likelihood} if self.is_regression else {})
             )
+            others["linear"] = self._aligned(
+                linear, linear.predict_encoded(linear.encode(test.inputs)[0])
+            )
+        if self.is_regression and (last := splits.last_values(train, test)) is not None:
+            others["last value"] = last
+        return {"model": own} | {n: replace(own, predicted=p, ends=None) for n, p in others.items()}
+
+    def _is_the_linear_baseline(self, model: Any) -> bool:
+        asked = self.settings
+        is_default = (asked.penalty, asked.gamma, asked.rule, asked.budget) == (
+            "l2",
+            "auto",
+            "min",
+            None,
+        )
+        return hasattr(model, "coef_") and is_default and not asked.input_factors
+
+    def _aligned(self, model: Any, predicted: Floats) -> Floats:
+        """One value for each row, or a probability for each of the whole table's classes."""
+        if self.is_regression:
+            return predicted[:, 0]
+        probabilities = np.zeros((len(predicted), len(self.classes)))
+        probabilities[:, class_numbers(model.classes_, self.classes)] = predicted
         return probabilities
 
-    def _predictions(
-        self, model: Any, index: Indices, train: Dataset, test: Dataset
-    ) -> dict[str, Floats]:
-        if self.is_regression:
-            constant = np.full(len(test), np.average(train.y, weights=train.weights))
-        else:
-            counts = np.bincount(
-                class_numbers(train.y, self.classes), train.weights, len(self.classes)
-            )
-            constant = np.tile(counts / counts.sum(), (len(test), 1))
-        predictions = {
-            "model": self._predict(model, test),
-            "constant": constant,
-            "linear": self._predict(self._fitted(index, "linear"), test),
-        }
-        if self.is_regression and (last := splits.last_values(train, test)) is not None:
-            predictions["last value"] = last
-        return predictions
+
+def _baseline(name: str, said: Predictions) -> Scores:
+    found = dict(said.scores)
+    if name == "constant" and "auc" in found:
+        found["auc"] = _CHANCE_AUC  # nested folds' constants differ, which is no ranking
+    if said.likelihood.has_log_link and (said.predicted <= 0).any():
+        del found[said.likelihood.measure]  # a last value of zero has an infinite deviance
+    return found

@@ -6,7 +6,6 @@ import numpy as np
 
 from hooke._common import counted
 from hooke.analysis._dataset import Dataset, Table
-from hooke.analysis._scores import Estimate
 from hooke.analysis._splits import mixes_series
 from hooke.estimators._task import is_in_order
 from hooke.search import TrainingData
@@ -19,7 +18,7 @@ def table(table: Table, encoding: FrameEncoding, rows: TrainingData) -> list[str
     data, target = table.data, rows.targets[:, 0]
     notes = targets.leak_notes(encoding, rows.inputs, target, rows.is_classification)
     if not rows.is_classification:
-        notes += filter(None, [targets.stray_target_note(target, data.lines, table.row_noun)])
+        notes += filter(None, [targets.stray_target_note(data.counts, data.lines, table.row_noun)])
     elif (sizes := np.bincount(target.astype(int))).min() < 5:
         notes.append(
             f"{int((sizes < 5).sum())} of the classes have under 5 rows: too few to learn or test."
@@ -63,12 +62,3 @@ def given_test(model: Any, test: Dataset, rows: TrainingData) -> list[str]:
             f"The test file has {counted(int(unknown.sum()), 'row')} of a class never seen."
         )
     return notes
-
-
-def result(scores: dict[str, Estimate], baselines: dict[str, dict[str, Estimate]]) -> list[str]:
-    measure = next(iter(scores))
-    return [
-        f"On the test rows the model does no better than the {name} baseline."
-        for name in ("constant", "last value")
-        if name in baselines and scores[measure].value >= 0.99 * baselines[name][measure].value
-    ]

@@ -1,22 +1,43 @@
-"""An analysis in words, for the terminal and the report alike."""
+"""An analysis as tables of text and as JSON, for the terminal and the report alike."""
 
+from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+
 from hooke._common import counted
+from hooke.analysis import _breakdown as breakdown
 from hooke.analysis._fitting import Analysis
-from hooke.analysis._scores import COVERAGE, MEASURES, flatten, number, with_interval
-from hooke.estimators._summary import PENALTY_WORDS, describe_model, is_blend, penalty_name
+from hooke.analysis._scores import flatten, score_name, with_interval
+from hooke.analysis._verdict import headline
+from hooke.estimators._summary import is_blend, is_kept, penalty_name
+from hooke.model._effects import coefficients_of
 from hooke.tables._column import Column
+
+_MINOR = 0.02
+"""A column with less than this share of the leader's importance is not among the main ones."""
+_LARGEST_LOG = 700
+
+
+def summary(analysis: Analysis) -> str:
+    return headline(analysis.tested, analysis.baselines, analysis.table.roles)
 
 
 def score_table(analysis: Analysis) -> dict[str, dict[str, tuple[str, str]]]:
     """The model and its baselines, by measure."""
-    rows = {"this model": analysis.tested.scores()}
-    rows |= {f"{name} baseline": scores for name, scores in analysis.baselines.items()}
+    own, likelihood = analysis.tested.scores, analysis.tested.likelihood
+    rows = {"this model": own} | {f"{n} baseline": s for n, s in analysis.baselines.items()}
     return {
-        name: {MEASURES[measure]: with_interval(measure, e) for measure, e in scores.items()}
+        name: {score_name(m, likelihood): with_interval(m, scores.get(m)) for m in own}
         for name, scores in rows.items()
     }
+
+
+def main_columns(model: Any, most: int) -> list[int]:
+    """Their positions, the most important first."""
+    rises = model.feature_importances_
+    order = np.argsort(-rises, kind="stable")[:most]
+    return order[rises[order] > _MINOR * rises.max()].tolist()
 
 
 def column_reading(column: Column) -> str:
@@ -33,62 +54,21 @@ def column_reading(column: Column) -> str:
     return column.kind + (f" ({', '.join(details)})" if details else "")
 
 
-def choice(analysis: Analysis) -> str:
-    model = analysis.model
+def why_unread(model: Any) -> str:
+    """Why a model does without a column that it was offered."""
+    if is_kept(model):
+        return "the earlier model does not read it"
     if is_blend(model):
-        return describe_model(model)
-    penalty = PENALTY_WORDS[penalty_name(model)]
-    return f"{describe_model(model)}, with {penalty} at γ = {model.gamma_:.3g}"
+        return "no member with a share reads it"
+    return "the penalty set its weights to zero"
 
 
-def method(analysis: Analysis) -> str:
-    """Where the test error comes from."""
-    rows = counted(len(analysis.tested.weights), "row")
-    if analysis.method == "file":
-        return f"Tested on {rows} of the test file, which played no part in the saved model."
-    if analysis.method == "nested":
-        return (
-            f"The table is small, so nested cross-validation tested {rows}, each by a model "
-            "chosen without it. The saved model is chosen and fitted on all rows."
-        )
-    which = f"the latest {rows}" if analysis.table.roles.time else rows
-    return (
-        f"Tested on {which}, set aside before any choice. Once scored, they went back into the "
-        "saved model's fit."
-    )
+def has_rate_ratios(model: Any) -> bool:
+    return hasattr(model, "coef_") and model.model_.likelihood.has_log_link
 
 
-def intervals(analysis: Analysis) -> str | None:
-    if analysis.coverage is None:
-        return None
-    return (
-        f"{COVERAGE:.0%} prediction intervals held {analysis.coverage.value:.0%} of the test rows."
-    )
-
-
-def verdict(analysis: Analysis) -> str:
-    scores, target = analysis.tested.scores(), analysis.table.roles.target
-    constant, linear = (analysis.baselines[name] for name in ("constant", "linear"))
-    measure = next(iter(scores))
-    if measure == "rmse":
-        value, interval = with_interval(measure, scores[measure])
-        text = (
-            f"On rows that it had not seen, the model predicts {target} to within about {value} "
-            f"(RMSE; probably {interval}). Always guessing the average is off by "
-            f"{number(constant[measure].value)}"
-        )
-    else:
-        value, interval = with_interval("accuracy", scores["accuracy"])
-        text = (
-            f"On rows that it had not seen, the model gets {target} right {value} of the time "
-            f"(probably {interval}). Always guessing the commonest class gets "
-            f"{constant['accuracy'].value:.1%}"
-        )
-    if analysis.kind == "mlp":
-        shown = "accuracy" if measure != "rmse" else measure
-        text += f", and a linear model {with_interval(shown, linear[shown])[0]}"
-    is_useless = scores[measure].value >= 0.99 * constant[measure].value
-    return text + (". So these columns do not predict it." if is_useless else ".")
+def ratio(coefficient: float) -> float:
+    return float(np.exp(min(coefficient, _LARGEST_LOG)))
 
 
 def _finite(gamma: float | None) -> float | None:
@@ -97,14 +77,15 @@ def _finite(gamma: float | None) -> float | None:
 
 
 def as_json(analysis: Analysis) -> dict[str, Any]:
-    table, model = analysis.table, analysis.model
-    test = flatten(analysis.tested.scores())
-    test |= {"rows": len(analysis.tested.weights), "method": analysis.method}
-    if analysis.coverage:
-        test["coverage"] = analysis.coverage.value
-    return {
+    table, model, likelihood = analysis.table, analysis.model, analysis.tested.likelihood
+    names = model.encoding_.column_names
+    found = {
         "task": table.roles.task,
         "target": table.roles.target,
+        "exposure": table.roles.exposure,
+        "loss": likelihood.name,
+        "loss_parameters": {} if likelihood.has_classes else asdict(likelihood),  # type: ignore[call-overload]
+        "summary": summary(analysis),
         "rows": table.n_rows,
         "rows_used": len(table.data),
         "columns": {name: column.kind for name, column in analysis.columns.items()},
@@ -112,8 +93,12 @@ def as_json(analysis: Analysis) -> dict[str, Any]:
         "penalty": penalty_name(model),
         "gamma": _finite(model.gamma_),
         "blend": [entry._replace(gamma=_finite(entry.gamma))._asdict() for entry in model.blend_],
-        "inputs_kept": model.feature_names_in_[model.get_support()].tolist(),
-        "test": test,
+        "inputs_kept": [names[j] for j in model.get_support(indices=True)],
+        "importances": dict(zip(names, model.feature_importances_.tolist(), strict=True)),
+        "test": breakdown.as_json(analysis.tested) | {"method": analysis.method},
         "baselines": {name: flatten(scores) for name, scores in analysis.baselines.items()},
         "warnings": analysis.warnings,
     }
+    if has_rate_ratios(model):
+        found["rate_ratios"] = {own.name: ratio(own.value) for own in coefficients_of(model.model_)}
+    return found

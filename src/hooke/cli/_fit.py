@@ -5,8 +5,6 @@ import re
 import shlex
 import shutil
 import sys
-import textwrap
-from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -17,13 +15,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
+import hooke
 from hooke.cli import _options as options
-from hooke.cli._terminal import say
 
 if TYPE_CHECKING:
     from hooke.analysis._fitting import Analysis
 
-_MOST_NAMES, _MOST_WARNINGS = 14, 8
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
@@ -41,6 +38,18 @@ def fit(
     penalty: Annotated[
         Literal["auto", "l2", "l1", "elasticnet", "inputs", "sparse"] | None,
         Option(help="By default auto, the blend. Any other gives one model."),
+    ] = None,
+    loss: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="squared_error (the default), poisson, gamma, tweedie, huber or quantile. The "
+            "last three take a power, a delta or a level, as in quantile:0.9.",
+        ),
+    ] = None,
+    exposure: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="Fit the target per unit of this; poisson by default."),
     ] = None,
     gamma: Annotated[
         str, Option(metavar="G", help="A strength, or several with commas between.")
@@ -149,22 +158,34 @@ def fit(
     reading = options.read_options(
         sheet, separator, encoding, header, header_row, decimal, dates, missing
     )
-    roles = Roles(target, task, group, time, weight, drop or (), _pairs("--type", types))
+    likelihood, earlier = _likelihood(loss) if loss else None, prior and hooke.load(prior)
+    if earlier and hasattr(earlier, "loss_"):
+        origin = earlier.model_.origin
+        likelihood, exposure = likelihood or earlier.loss_, exposure or (origin and origin.exposure)
+    if exposure and not likelihood:
+        likelihood = _likelihood("poisson")
+    if task == "classification" and (loss or exposure):
+        raise ValueError("--loss and --exposure are for a quantity, and not for classes.")
+    task = task or ("regression" if likelihood else "classification" if earlier else None)
+    roles = Roles(target, task, group, time, weight, drop or (), _pairs("--type", types), exposure)
     table = read_table(TableFile(file, reading, [target]), roles)
 
     from hooke.analysis import _applying as applying
     from hooke.analysis import _fitting as fitting
     from hooke.analysis import _wording as wording
+    from hooke.cli._summaries import show_fit
 
     tested = None
     if test:
         tested = applying.read_test_file(test, reading, table)
     chosen: Any = penalty or ("auto" if budget is None else "l2")
-    if prior:
+    if earlier:
         if penalty or model == "linear":
             raise ValueError("--prior sets the penalty and the model, so leave those out.")
-        chosen = _tied_to(prior)
-        model = "linear" if hasattr(chosen.mean, "coef_") else "mlp"
+        chosen, model = (
+            hooke.GaussianPrior(earlier),
+            "linear" if hasattr(earlier, "coef_") else "mlp",
+        )
     settings = fitting.Settings(
         model=model,
         penalty=chosen,
@@ -172,6 +193,7 @@ def fit(
         rule=rule,
         budget=budget,
         input_factors=factors,
+        loss=likelihood,
         network={name: value for name, value in network.items() if value},
         seed=seed,
         test_size=test_size,
@@ -188,7 +210,7 @@ def fit(
         files = {"model_file": str(model_path), "report_file": str(report_path)}
         print(json.dumps(wording.as_json(analysis) | files, indent=2))
     else:
-        _show(analysis, model_path, report_path)
+        show_fit(analysis, model_path, report_path)
 
 
 def _numbers(option: str, text: str, kind: type, *words: str) -> Any:
@@ -206,10 +228,20 @@ def _pairs(option: str, texts: list[str] | None) -> dict[str, str]:
     return dict(text.rpartition("=")[::2] for text in texts or ())
 
 
-def _tied_to(path: Path) -> Any:
-    import hooke
+def _likelihood(text: str) -> Any:
+    """From a name, perhaps with a colon and its parameter."""
+    from hooke._losses import NAMED, Huber, Quantile, Tweedie, as_likelihood
 
-    return hooke.GaussianPrior(hooke.load(path))
+    name, colon, parameter = text.lower().partition(":")
+    kinds = {"tweedie": Tweedie, "huber": Huber, "quantile": Quantile}
+    try:
+        found = kinds[name](float(parameter)) if colon else NAMED[name]
+    except (KeyError, ValueError):
+        raise ValueError(
+            f"--loss takes {', '.join(NAMED)}, or tweedie:POWER, huber:DELTA or quantile:LEVEL; "
+            f"got {text!r}."
+        ) from None
+    return as_likelihood(found)
 
 
 @contextmanager
@@ -236,7 +268,7 @@ def _write(analysis: "Analysis", source: Path, model_path: Path, report_path: Pa
     earlier = _names_for_earlier(model_path, report_path)
     if model_path in earlier:
         analysis.warnings.insert(0, f"The earlier model is kept as {earlier[model_path]}.")
-    page = render(analysis, source.name, shlex.join(["hooke", *sys.argv[1:]]))
+    page = render(analysis, source.name, shlex.join(["hooke", *sys.argv[1:]]), model_path)
     model_path.parent.mkdir(parents=True, exist_ok=True)
     # Nested, so that a full disk leaves the earlier model and its report as they were.
     with replacing(report_path) as report, ExitStack() as copies:
@@ -258,42 +290,3 @@ def _names_for_earlier(*paths: Path) -> dict[Path, Path]:
     numbered = ({path: path.with_stem(f"{path.stem}-{k}") for path in paths} for k in count(1))
     free = next(names for names in numbered if not any(map(Path.exists, names.values())))
     return {path: name for path, name in free.items() if path.is_file()}
-
-
-def _show(analysis: "Analysis", model_path: Path, report_path: Path) -> None:
-    from hooke.analysis import _wording as wording
-
-    table, model = analysis.table, analysis.model
-    say("Rows", f"{len(table.data):,} of {table.n_rows:,} used")
-    say("Target", f"{table.roles.target}: {table.roles.task}, {table.task_reason} (see --task)")
-    readings = defaultdict(list)
-    for name, column in analysis.columns.items():
-        if name != table.roles.target:
-            readings[wording.column_reading(column) if column.reason else column.kind].append(name)
-    for k, (reading, names) in enumerate(readings.items()):
-        say("" if k else "Columns", f"{reading}: {_some(names)}")
-    say("Choice", wording.choice(analysis))
-    if model.search_:
-        say("", model.verdict_ if len(model.blend_) > 1 else model.search_.verdict)
-    inputs = zip(model.encoding_.columns, model.get_support(), strict=True)
-    if dropped := [column.name for column, is_read in inputs if not (is_read or column.reason)]:
-        say("", f"It does without {_some(dropped)}")
-    for k, (name, scores) in enumerate(wording.score_table(analysis).items()):
-        cells = [f"{measure} {value} ({interval})" for measure, (value, interval) in scores.items()]
-        say("" if k else "Test", f"{name:<21}{'   '.join(cells)}")
-    say("", f"{wording.method(analysis)} {wording.intervals(analysis) or ''}")
-    for warning in analysis.warnings[:_MOST_WARNINGS]:
-        say("Warning", textwrap.shorten(warning, 400), wrap=sys.stdout.isatty())
-    if (more := len(analysis.warnings) - _MOST_WARNINGS) > 0:
-        say("", f"… and {more} more, in the report.")
-    say("Report", str(report_path), wrap=False)
-    say(
-        "Next",
-        f"hooke predict {shlex.quote(str(model_path))} NEW_FILE --out predictions.csv",
-        wrap=False,
-    )
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
-    return ", ".join(name[:40] for name in names[:_MOST_NAMES]) + more

@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from hooke.cli import _options as options
-from hooke.cli._terminal import printable, say, warn
+from hooke.cli._terminal import printable, warn
 
 Model = Annotated[
     Path, Argument(metavar="MODEL", help="A model file, or the folder that fit wrote.")
@@ -75,25 +75,18 @@ def evaluate(
     missing: options.Missing = None,
 ) -> None:
     """Score a saved model on a file that has the target."""
+    from hooke.analysis import _breakdown as breakdown
     from hooke.analysis._applying import Applier
-    from hooke.analysis._scores import MEASURES, flatten, with_interval
+    from hooke.cli._summaries import show_evaluation
 
     reading = options.read_options(
         sheet, separator, encoding, header, header_row, decimal, dates, missing
     )
     applier = Applier(model_file(model), file, reading)
-    scores, n_rows, notes = applier.evaluate(target)
+    tested, notes = applier.evaluate(target)
     if as_json:
-        print(json.dumps({"rows": n_rows, **flatten(scores), "warnings": notes}, indent=2))
+        said = {"loss": tested.likelihood.name, **breakdown.as_json(tested), "warnings": notes}
+        print(json.dumps(said, indent=2))
         return
-    say("rows", f"{n_rows:,}")
-    for measure, estimate in scores.items():
-        value, interval = with_interval(measure, estimate)
-        then = applier.origin and applier.origin.test.get(measure)
-        before = (
-            f"; {with_interval(measure, estimate._replace(value=then))[0]} when fitted"
-            if then
-            else ""
-        )
-        say(MEASURES[measure], f"{value} ({interval}){before}")
+    show_evaluation(tested, applier.origin.test if applier.origin else {})
     warn(notes)

@@ -14,11 +14,11 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda found: " " if found[0] in "\n\t" else ascii(found[0])[1:-1], text)
 
 
-def say(label: str, text: str, wrap: bool = True) -> None:
+def say(label: str, text: str, wrap: bool = True, indent: int = 10) -> None:
     """A labelled paragraph."""
     width = min(shutil.get_terminal_size((120, 24)).columns, 120) if wrap else sys.maxsize
-    lines = textwrap.wrap(printable(text), max(width - 10, 20), break_on_hyphens=False)
-    print(f"{label:<10}" + f"\n{'':<10}".join(lines))
+    lines = textwrap.wrap(printable(text), max(width - indent, 20), break_on_hyphens=False)
+    print(label.ljust(indent) + f"\n{' ' * indent}".join(lines))
 
 
 def warn(notes: Iterable[str]) -> None:

@@ -101,7 +101,8 @@ class Estimator(BaseEstimator):
             after = self._assemble(task, self._fit_as_chosen(task, workers))
         chosen = ("blend", "search", "searches", "validation_error", "baselines")
         record = replace(after.record, **{name: getattr(before.record, name) for name in chosen})
-        kept = self.feature_importances_ * after.support
+        kept = before.importances
+        kept = kept and kept._replace(rises=kept.rises * after.support)
         intervals = after_refit(before, after, task.data)
         self.model_ = replace(after, record=record, intervals=intervals, importances=kept)
 
@@ -216,7 +217,7 @@ class Estimator(BaseEstimator):
         format 1 gives the standard deviation of each column's part in the first layer instead.
         """
         if (measured := self._fitted.importances) is not None:
-            return measured.copy()
+            return measured.rises.copy()
         first_layers = [layers[0] for layers in self.standardized_weights()]
         return importances_from_weights(self._fitted, first_layers)
 

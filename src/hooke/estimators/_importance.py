@@ -11,7 +11,7 @@ from hooke._common import Floats, row_blocks
 from hooke._statistics import TINY
 from hooke.estimators._shuffling import Rows, Shuffler, is_one_linear_model
 from hooke.estimators._task import Outcome
-from hooke.model._fitted import FittedModel
+from hooke.model._fitted import FittedModel, Importances
 from hooke.search import TrainingData
 from hooke.tables._encoding import Encoding
 
@@ -28,7 +28,7 @@ _MOST_NETWORKS = 2
 """Of one member. They differ only in their seeds."""
 
 
-def measure_importances(model: FittedModel, outcome: Outcome, data: TrainingData) -> Floats:
+def measure_importances(model: FittedModel, outcome: Outcome, data: TrainingData) -> Importances:
     """On the first fold's validation rows, or if there was no fold, on the training rows."""
     held_out = outcome.held_out if outcome.first_fold else None
     if held_out is None:
@@ -46,7 +46,7 @@ def measure_importances(model: FittedModel, outcome: Outcome, data: TrainingData
     some = np.random.default_rng(0).choice(len(index), min(n_rows, len(index)), replace=False)
     rows = Rows(data.inputs[index[some]], data.targets[index[some]], weights[some])
     if len(some) < 2:
-        return np.zeros(n_columns)
+        return Importances(np.zeros(n_columns), held_out is not None)
     with np.errstate(all="ignore"):
         rises, predictions = (_sparse_rises if is_sparse else _dense_rises)(shuffled, rows, budget)
         if held_out is None:
@@ -56,7 +56,8 @@ def measure_importances(model: FittedModel, outcome: Outcome, data: TrainingData
         rises = likelihood.to_measure(error + rises.clip(0)) - likelihood.to_measure(
             error + 0 * rises
         )
-    return np.where(model.support & (rises > 0), rises, 0.0)
+    is_held_out = held_out is not None or model.record.gamma == np.inf  # a kept model saw none
+    return Importances(np.where(model.support & (rises > 0), rises, 0.0), is_held_out)
 
 
 def _swap_budget(model: FittedModel, n_rows: int) -> float:

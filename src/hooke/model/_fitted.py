@@ -32,6 +32,14 @@ class Bounds(NamedTuple):
     high: Floats
 
 
+class Importances(NamedTuple):
+    """For each column, the rise in error when it is shuffled."""
+
+    rises: Floats
+    is_held_out: bool
+    """False if no fold was held out, so that training rows had to serve."""
+
+
 @dataclass(frozen=True, eq=False)
 class FittedModel:
     """All that prediction, the model file and export read.
@@ -55,7 +63,7 @@ class FittedModel:
     intervals : Intervals, FixedWidth or None
     origin : Origin or None
         The file that ``hooke fit`` read.
-    importances : ndarray of shape (columns,) or None
+    importances : Importances or None
     """
 
     encoding: Encoding
@@ -68,7 +76,7 @@ class FittedModel:
     bounds: Bounds | None = None
     intervals: Intervals | FixedWidth | None = None
     origin: Origin | None = None
-    importances: Floats | None = None
+    importances: Importances | None = None
 
     def __post_init__(self) -> None:
         for member in self.members:

@@ -28,7 +28,7 @@ from hooke._schema import (
 )
 from hooke._storage import Tensors
 from hooke.model._features import Clipping, Features
-from hooke.model._fitted import Bounds, FittedModel
+from hooke.model._fitted import Bounds, FittedModel, Importances
 from hooke.model._intervals import FixedWidth, Intervals
 from hooke.model._member import Member
 from hooke.model._network import Network
@@ -168,6 +168,9 @@ ORIGIN = record(
     weight=TEXT,
     columns=LABELS,
     test=mapping_of(NUMBER),
+    exposure=TEXT,
+    overdispersion=NUMBER,
+    positive=INTEGER,
     header_rows=INTEGER,
 )
 
@@ -193,7 +196,7 @@ _MODEL = record(
     intervals=INTERVALS,
     record=RECORD,
     origin=ORIGIN,
-    importances=TENSOR,
+    importances=record(Importances, rises=TENSOR, is_held_out=FLAG),
 )
 
 

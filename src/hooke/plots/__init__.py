@@ -1,6 +1,8 @@
 """Matplotlib plots. Each takes ``ax=`` and returns the axes that it drew on."""
 
 from hooke.plots._basic import bars, curves, error_contours
+from hooke.plots._errors import calibration, commonest_mistakes
+from hooke.plots._explaining import coefficients, effect_curve, importances
 from hooke.plots._model import (
     confusion_matrix,
     inputs_kept,
@@ -21,11 +23,16 @@ __all__ = [
     "PALETTE",
     "Sheet",
     "bars",
+    "calibration",
+    "coefficients",
+    "commonest_mistakes",
     "confusion_matrix",
     "curves",
     "early_stopping",
+    "effect_curve",
     "effective_parameters",
     "error_contours",
+    "importances",
     "inputs_kept",
     "predicted_against_actual",
     "svg",

@@ -8,7 +8,9 @@ from matplotlib.colors import to_rgba
 from numpy.typing import ArrayLike
 
 from hooke._common import Floats, check_count
-from hooke.plots._labels import font_size, natural_order, width_of
+from hooke._statistics import TINY
+from hooke.plots._errors import paired_rows
+from hooke.plots._labels import font_size, natural_order, number, width_of
 from hooke.plots._style import BLUE, GREY, name_columns, name_rows, prepared
 
 if TYPE_CHECKING:
@@ -132,7 +134,12 @@ def predicted_against_actual(
 
 
 def confusion_matrix(
-    actual: ArrayLike, predicted: ArrayLike, ax: Axes | None = None, most: int = 20
+    actual: ArrayLike,
+    predicted: ArrayLike,
+    ax: Axes | None = None,
+    most: int = 20,
+    *,
+    sample_weight: ArrayLike | None = None,
 ) -> Axes:
     """Plot the number of rows for each actual and predicted class.
 
@@ -147,6 +154,8 @@ def confusion_matrix(
     most : int, default 20
         The most classes to name. Rarer ones share the row "others", and predictions of them are
         split between the columns "others, right" and "others, wrong".
+    sample_weight : array-like of shape (n_samples,), optional
+        A weight of 2 counts as a repeated row.
 
     Returns
     -------
@@ -161,28 +170,25 @@ def confusion_matrix(
     ['9', '10']
     """
     check_count("most", most)
-    counts, rows, columns = _count_pairs(np.ravel(actual), np.ravel(predicted), most)
+    counts, rows, columns = _count_pairs(*paired_rows(actual, predicted, sample_weight), most)
     ax = prepared(ax, "predicted", "actual")
-    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), TINY)
     colours = np.tile(to_rgba(BLUE), (*counts.shape, 1))
     colours[..., 3] = _DARKEST_CELL * shares
     ax.imshow(colours, aspect="auto", interpolation="none")
     room = name_columns(ax, columns, taken=name_rows(ax, rows))
-    size = font_size() * min(1, 0.9 * room / width_of([str(counts.max())]))
-    for row, column in np.argwhere(counts).tolist():
-        ax.text(column, row, str(counts[row, column]), ha="center", va="center", fontsize=size)
+    cells = np.argwhere(counts).tolist()
+    texts = [number(counts[row, column]) for row, column in cells]
+    size = font_size() * min(1, 0.9 * room / width_of([*texts, "0"]))
+    for (row, column), text in zip(cells, texts, strict=True):
+        ax.text(column, row, text, ha="center", va="center", fontsize=size)
     return ax
 
 
 def _count_pairs(
-    actual: np.ndarray, predicted: np.ndarray, most: int
+    actual: np.ndarray, predicted: np.ndarray, weights: Floats, most: int
 ) -> tuple[np.ndarray, list[object], list[object]]:
     """The confusion matrix, and the names of its rows and columns."""
-    if len(actual) != len(predicted) or not len(actual):
-        raise ValueError(
-            "actual and predicted must have one class for each row; "
-            f"got {len(actual):,} and {len(predicted):,}."
-        )
     classes, codes, sizes = np.unique(
         [*actual, *predicted], return_inverse=True, return_counts=True
     )
@@ -195,6 +201,6 @@ def _count_pairs(
     places[named] = np.arange(others)
     truth, said = codes.reshape(2, -1)
     is_wrong_other = (places[said] == others) & (said != truth)
-    counts = np.zeros((len(rows), len(columns)), int)
-    np.add.at(counts, (places[truth], places[said] + is_wrong_other), 1)
+    counts = np.zeros((len(rows), len(columns)))
+    np.add.at(counts, (places[truth], places[said] + is_wrong_other), weights)
     return counts, rows, columns

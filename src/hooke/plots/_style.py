@@ -110,6 +110,13 @@ def name_rows(ax: Axes, names: Sequence[object]) -> float:
     return shrink * width_of(labels)
 
 
+def label_x(ax: Axes, label: str, taken: float) -> None:
+    """Label the x axis of a plot whose row names take so many points of its width."""
+    room = max(size_of(ax)[0] - taken, _NAME_SHARE * size_of(ax)[0])
+    ax.set_xlabel(wrapped([label], room)[0])
+    ax.locator_params("x", nbins=3)
+
+
 def name_columns(ax: Axes, names: Sequence[object], taken: float = 0) -> float:
     """Label positions 0, 1, … of the x axis, upright if they do not fit side by side.
 

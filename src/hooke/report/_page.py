@@ -1,128 +1,89 @@
-"""Gathering what the report shows."""
+"""The report's sections, in the order of a reader's questions."""
 
-from collections.abc import Callable
+import shlex
+from collections import defaultdict
 from importlib.resources import files
-from typing import Any
+from pathlib import Path
 
-import numpy as np
 from jinja2 import Environment, StrictUndefined
 
-from hooke import __version__, plots, theory
+from hooke import __version__
+from hooke.analysis import _method as method
 from hooke.analysis import _wording as wording
 from hooke.analysis._fitting import Analysis
-from hooke.conventions import convert
-from hooke.estimators._summary import (
-    image_address,
-    is_blend,
-    member_words,
-    penalty_name,
-)
+from hooke.analysis._scores import COVERAGE
+from hooke.analysis._verdict import glossary
+from hooke.report import _choice as choice
+from hooke.report import _drivers as drivers
+from hooke.report import _errors as errors
+from hooke.report._parts import Grid
+
+_MOST_COLUMN_ROWS = 40
+"""With more columns than this, those that were treated alike share a row."""
 
 
-def render(analysis: Analysis, source: str, command: str) -> str:
+def render(analysis: Analysis, source: str, command: str, model_file: Path) -> str:
     """The page for an analysis of the file `source`, which `command` repeats."""
-    model, table = analysis.model, analysis.table
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
-    pictures = _pictures(analysis)
-    kept = set(model.feature_names_in_[model.get_support()])
-    return template.render(
+    page, style = (
+        (files(__package__) / name).read_text("utf-8") for name in ("page.html", "page.css")
+    )
+    return environment.from_string(page).render(
         analysis=analysis,
-        table=table,
-        model=model,
-        words=wording,
+        table=analysis.table,
         source=source,
         command=command,
+        model_file=str(model_file),
+        quoted_model_file=shlex.quote(str(model_file)),
         version=__version__,
-        pictures=pictures,
-        candidates=_candidates(analysis),
-        kept=kept,
-        nominal=sum(layer.size for layer in model.standardized_weights()[0]),
-        prior=_prior(analysis),
-        equivalents=_equivalents(analysis),
+        style=style,
+        summary=wording.summary(analysis),
+        scores=_scores(analysis),
+        glossary=glossary(analysis.tested, analysis.table.roles),
+        output=_output(analysis),
+        columns=_columns(analysis),
+        method=method,
+        drivers=drivers,
+        errors=errors,
+        choice=choice,
     )
 
 
-def _pictures(analysis: Analysis) -> dict[str, str]:
-    model, tested = analysis.model, analysis.tested
-    draws: dict[str, Callable[[Any], Any]] = {"inputs": lambda ax: plots.inputs_kept(model, ax)}
-    if model.search_:
-        draws["curve"] = lambda ax: plots.validation_curve(model, ax)
-    if tested.classes is None:
-        target = analysis.table.roles.target
-        draws["test"] = lambda ax: plots.predicted_against_actual(
-            tested.actual, tested.predicted, ax, target
-        )
-    else:
-        said = tested.classes[tested.predicted.argmax(axis=1)]
-        draws["test"] = lambda ax: plots.confusion_matrix(
-            tested.actual.astype(str), said.astype(str), ax
-        )
-    return {name: image_address(plots.svg(draw)) for name, draw in draws.items()}
-
-
-def _candidates(analysis: Analysis) -> list[tuple[str, str, str, str, bool]]:
-    """Each member that was validated: its γ, its validation error, and its share."""
-    measure = analysis.model.model_.likelihood.to_measure
-    return [
-        (
-            member_words(entry.name),
-            f"{entry.share:.0%}",
-            "" if entry.gamma is None else f"{entry.gamma:.3g}",
-            wording.number(measure(entry.validation_error)),
-            entry.share > 0,
-        )
-        for entry in analysis.model.blend_
-        if entry.validation_error is not None
+def _scores(analysis: Analysis) -> Grid:
+    """A row for each measure, which fits a phone."""
+    scores = wording.score_table(analysis)
+    rows = [
+        [measure, *(own[measure] for own in scores.values())] for measure in scores["this model"]
     ]
+    return Grid([["", *scores], *rows], "On the test rows, with 95% confidence intervals.")
 
 
-def _prior(analysis: Analysis) -> str:
-    model, noise = analysis.model, 1.0
-    if model.gamma_ == 0:
-        return "γ = 0 is a flat prior: the data alone set the weights."
-    if analysis.tested.classes is None:
-        noise = analysis.tested.scores()["rmse"].value
-        noise /= np.std(analysis.table.data.y) if not hasattr(model, "coef_") else 1
-    if penalty_name(model) == "l2":
-        width = wording.number(theory.prior_from_gamma(model.gamma_, noise))
+def _output(analysis: Analysis) -> str:
+    """What ``hooke predict`` writes for this model."""
+    tested, roles = analysis.tested, analysis.table.roles
+    if tested.classes is not None:
+        return "Each row gets its likeliest class, and each class's probability."
+    interval = f" with a {COVERAGE:.0%} interval" * (tested.ends is not None)
+    if roles.exposure:
         return (
-            f"Before seeing the data, expect each standardised weight within about ± {width} of "
-            "zero (a Gaussian prior, with the noise estimated on the validation rows)."
+            f"Each row gets the value of {roles.target} that is expected over its own "
+            f"{roles.exposure}{interval}, and its rate."
         )
-    width = wording.number(2 * noise**2 / model.gamma_)
-    what = "input's weights" if penalty_name(model) == "inputs" else "standardised weight"
-    return (
-        f"Before seeing the data, expect each {what} within about {width} of zero, and many at "
-        "exactly zero (a Laplace prior, with the noise estimated on the validation rows)."
-    )
+    return f"Each row gets a prediction{interval}."
 
 
-def _equivalents(analysis: Analysis) -> list[tuple[str, str]]:
-    """The same strength in other libraries, on standardised data."""
-    model, data, classes = analysis.model, analysis.table.data, analysis.tested.classes
-    penalty, is_linear = penalty_name(model), hasattr(model, "coef_")
-    if penalty not in ("l2", "l1") or model.gamma_ == 0 or is_blend(model):
-        return []
-    if classes is None:
-        loss, own = "mse", "Lasso" if penalty == "l1" else "Ridge" if is_linear else "MLPRegressor"
-    else:
-        loss = "binary_cross_entropy" if len(classes) == 2 else "cross_entropy"
-        own = "LogisticRegression" if is_linear else "MLPClassifier"
-    names = {f"sklearn.{own}": f"scikit-learn {own}: {'C' if own[1] == 'o' else 'alpha'}"}
-    names = names if is_linear or penalty == "l2" else {}
-    if penalty == "l2":
-        names["torch.SGD"] = "PyTorch SGD or Adam: weight_decay"
-    names[f"keras.{penalty.upper()}"] = f"Keras: regularizers.{penalty.upper()}"
-    names["hooke.torch"] = "hooke.torch.regularize: strength"
-    if is_linear:
-        names["glmnet"] = "glmnet: lambda"
-    facts: dict[str, Any] = {
-        "n_samples": len(data),
-        "total_weight": data.weights.sum(),
-        "target_std": np.std(data.y) if classes is None else None,
-    }
-    return [
-        (label, f"{convert(model.gamma_, 'gamma', name, loss=loss, penalty=penalty, **facts):.3g}")
-        for name, label in names.items()
-    ]
+def _columns(analysis: Analysis) -> Grid:
+    model, roles = analysis.model, analysis.table.roles
+    is_read = dict(zip(model.encoding_.column_names, model.get_support(), strict=True))
+    has_many, alike = len(analysis.columns) > _MOST_COLUMN_ROWS, defaultdict(list)
+    for name, column in analysis.columns.items():
+        reading, part = wording.column_reading(column), "input"
+        if name == roles.target:
+            part = "target"
+        elif column.kind == "ignored":
+            reading, part = "–", f"not an input: {column.reason}"
+        elif not is_read[name]:
+            part = f"not used: {wording.why_unread(model)}"
+        alike[reading, part, None if has_many else name].append(name)
+    rows = [[", ".join(names), reading, part] for (reading, part, _), names in alike.items()]
+    return Grid([["column", "read as", "role"], *rows])
