@@ -1,14 +1,21 @@
-"""Predictions beside the truth, summarised: by size of prediction, and by kind of mistake."""
+"""Predictions beside the truth: the error's name, calibration, and mistakes between classes."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hooke._common import Floats, Indices
+from hooke._likelihoods import Likelihood
 from hooke._statistics import quantiles
 
 _ROWS_PER_BIN = 20
 _FEWEST_BINS = 3
+_MEASURE_NAMES = {
+    "rmse": "RMSE",
+    "log_loss": "log-loss",
+    "huber_loss": "Huber loss",
+    "pinball_loss": "pinball loss",
+}
 
 
 class Bin(NamedTuple):
@@ -28,6 +35,11 @@ class Mistake(NamedTuple):
     """The rows that it was made on, counted by their weights."""
     share: float
     """Of the rows of the actual class."""
+
+
+def measure_name(likelihood: Likelihood) -> str:
+    """Of the figure that `Likelihood.to_measure` gives."""
+    return _MEASURE_NAMES.get(likelihood.measure, f"{likelihood.name.capitalize()} deviance")
 
 
 def calibration_bins(

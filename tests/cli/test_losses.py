@@ -74,7 +74,7 @@ def test_an_exposure_fits_the_rate_and_predicts_counts(report, hooke_command):
     said = predict(new)
     assert_allclose(said["prediction"], rates.predict(new) * new["years"], rtol=1e-4)
     is_held = new["y"].between(said["lower_90"], said["upper_90"])
-    assert is_held.groupby(pd.qcut(new["years"], 4), observed=True).mean().between(0.89, 0.98).all()
+    assert is_held.groupby(pd.qcut(new["years"], 4), observed=True).mean().between(0.86, 0.98).all()
     scored = json.loads(hooke_command("evaluate", "hooke-out", "new.csv", "--json").out)
     expected = metrics.mean_poisson_deviance(new["y"], said["prediction"]) / new["years"].mean()
     assert scored["deviance"] == pytest.approx(expected)

@@ -18,8 +18,7 @@ from hooke.analysis._dataset import (
     read_numbers,
     read_quantities,
 )
-from hooke.analysis._exposure import predict_with_ends
-from hooke.analysis._scores import Predictions, positive_class
+from hooke.analysis._scores import Predictions, positive_class, predict_with_ends
 from hooke.analysis._verdict import own_warnings
 from hooke.estimators import _files as files
 from hooke.tables._column import Spelling

@@ -8,18 +8,15 @@ import numpy as np
 
 from hooke._common import Floats, HookeWarning, Indices
 from hooke._likelihoods import Likelihood
-from hooke._losses import Huber, Quantile
 from hooke.analysis import _scores as scores
 from hooke.analysis import _splits as splits
 from hooke.analysis import _verdict as verdict
 from hooke.analysis import _warnings_about as warnings_about
 from hooke.analysis._dataset import Dataset, Table
-from hooke.analysis._exposure import overdispersion, predict_with_ends
 from hooke.analysis._scores import Estimate, Predictions, Scores
 from hooke.estimators._inputs import as_class_targets
 from hooke.estimators._linear import LinearClassifier, LinearRegressor
 from hooke.estimators._mlp import NETWORK_MEMBERS, MLPClassifier, MLPRegressor
-from hooke.model._fitted import FittedModel
 from hooke.model._record import Origin
 from hooke.penalties import NAMED
 from hooke.search import TrainingData
@@ -29,7 +26,6 @@ from hooke.tables._targets import class_numbers
 
 MIN_ROWS = 8
 _CHANCE_AUC = Estimate(0.5, 0.5, 0.5)
-_ROWS_FOR_DISPERSION = 50_000
 
 
 @dataclass(frozen=True)
@@ -146,8 +142,8 @@ class _Analyst:
         said: dict[str, list[Predictions]] = {}
         for train, held_out, cluster in rounds:
             model = self._model(train)
-            for name, own in self._test(model, train, held_out, cluster).items():
-                said.setdefault(name, []).append(own)
+            for name, part in self._test(model, train, held_out, cluster).items():
+                said.setdefault(name, []).append(part)
         if method == "nested":
             model = self._model(everything)
         elif method == "split":
@@ -161,29 +157,21 @@ class _Analyst:
         notes += warnings_about.table(self.table, self.encoding, self.rows)
         if test is not None:
             notes += warnings_about.given_test(model, test, self.rows)
-        test_scores = {name: estimate.value for name, estimate in tested.scores.items()}
-        model.model_ = self._with_origin(model, everything, test_scores)
+        model.model_ = replace(model.model_, origin=self._origin(tested))
         return Analysis(self.table, settings, model, method, tested, baselines, notes)
 
-    def _with_origin(
-        self, model: Any, train: Indices, test_scores: dict[str, float]
-    ) -> FittedModel:
-        table, roles, excess = self.table, self.table.roles, None
-        if roles.exposure and not isinstance(model.loss_, Huber | Quantile):
-            some = self.data.take(train[:: -(-len(train) // _ROWS_FOR_DISPERSION)])
-            excess = overdispersion(some, model.predict_encoded(model.encode(some.inputs)[0])[:, 0])
-        origin = Origin(
+    def _origin(self, tested: Predictions) -> Origin:
+        table, roles = self.table, self.table.roles
+        return Origin(
             roles.target,
             table.spellings[roles.target],
             roles.weight,
             table.columns,
-            test_scores,
+            {name: estimate.value for name, estimate in tested.scores.items()},
             table.header_rows,
             roles.exposure,
-            excess,
             self.positive,
         )
-        return replace(model.model_, origin=origin)
 
     def _model(self, index: Indices) -> Any:
         settings = self.settings
@@ -241,9 +229,11 @@ class _Analyst:
         self, model: Any, index: Indices, test: Dataset, clusters: Indices
     ) -> dict[str, Predictions]:
         """The model and each baseline on the `test` rows, having learnt from those at `index`."""
-        train, fitted = self.data.take(index), self._with_origin(model, index, {})
+        train, fitted = self.data.take(index), model.model_
         likelihood = fitted.likelihood
-        predicted, ends = predict_with_ends(fitted, model.encode(test.inputs)[0], test.exposures)
+        predicted, ends = scores.predict_with_ends(
+            fitted, model.encode(test.inputs)[0], test.exposures
+        )
         own = Predictions(
             test.y,
             self._aligned(model, predicted),

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hooke._common import Floats, Indices, Mask, lazy
+from hooke._diagnostics import measure_name
 from hooke._likelihoods import Likelihood, SquaredError
 from hooke._losses import Quantile
 from hooke._statistics import TINY
-from hooke.estimators._summary import measure_name
+from hooke.model._fitted import FittedModel
 from hooke.tables._targets import class_numbers
 
 COVERAGE = 0.9
@@ -171,6 +172,21 @@ class Predictions:
         reach = stdtrit(max(self._count(rows) - 1, 1), 0.975) * self._spread(influences)
         factor = float(np.exp(reach / mean)) if mean else 1.0
         return Estimate(mean, mean / factor, mean * factor)
+
+
+def predict_with_ends(
+    model: FittedModel, values: Floats, exposures: Floats | None
+) -> tuple[Floats, Floats | None]:
+    """Predictions and their intervals. With exposures: rates, and the intervals of counts."""
+    if not model.intervals:
+        return model.predict(values), None
+    if exposures is None:
+        predictions, ends = model.predict_with_interval(values, COVERAGE)
+        return predictions, ends[:, 0]
+    # A row whose exposure is zero or missing still has a rate.
+    usable = np.where(exposures > 0, exposures, 1.0)
+    counts, ends = model.predict_with_interval(values, COVERAGE, exposure=usable)
+    return counts / usable[:, None], ends[:, 0] * (exposures / usable)[:, None]
 
 
 def positive_class(labels: Any, weights: Floats, classes: Any) -> int | None:

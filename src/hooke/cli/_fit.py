@@ -160,8 +160,8 @@ def fit(
     )
     likelihood, earlier = _likelihood(loss) if loss else None, prior and hooke.load(prior)
     if earlier and hasattr(earlier, "loss_"):
-        origin = earlier.model_.origin
-        likelihood, exposure = likelihood or earlier.loss_, exposure or (origin and origin.exposure)
+        likelihood = likelihood or earlier.loss_
+        exposure = exposure or getattr(earlier.model_.origin, "exposure", None)
     if exposure and not likelihood:
         likelihood = _likelihood("poisson")
     if task == "classification" and (loss or exposure):
@@ -233,7 +233,7 @@ def _likelihood(text: str) -> Any:
     from hooke._losses import NAMED, Huber, Quantile, Tweedie, as_likelihood
 
     name, colon, parameter = text.lower().partition(":")
-    kinds = {"tweedie": Tweedie, "huber": Huber, "quantile": Quantile}
+    kinds: dict[str, Any] = {"tweedie": Tweedie, "huber": Huber, "quantile": Quantile}
     try:
         found = kinds[name](float(parameter)) if colon else NAMED[name]
     except (KeyError, ValueError):

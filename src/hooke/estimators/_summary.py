@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hooke._common import counted
+from hooke._diagnostics import measure_name
 from hooke._likelihoods import Likelihood
 
 PENALTY_WORDS = {
@@ -26,12 +27,6 @@ _MEMBER_WORDS = {
     "sparse": "sparse network",
     "inputs": "input-selecting network",
 }
-_MEASURE_NAMES = {
-    "rmse": "RMSE",
-    "log_loss": "log-loss",
-    "huber_loss": "Huber loss",
-    "pinball_loss": "pinball loss",
-}
 
 
 class MemberSummary(NamedTuple):
@@ -42,11 +37,6 @@ class MemberSummary(NamedTuple):
     gammas: list[float]
     error: float | None
     """The lowest validation error among those strengths, as the loss's usual measure."""
-
-
-def measure_name(likelihood: Likelihood) -> str:
-    """Of the figure that `Likelihood.to_measure` gives."""
-    return _MEASURE_NAMES.get(likelihood.measure, f"{likelihood.name.capitalize()} deviance")
 
 
 def penalty_name(model: Any) -> str:

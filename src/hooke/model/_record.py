@@ -95,7 +95,5 @@ class Origin:
     header_rows: int = 1
     exposure: str | None = None
     """If given, the model predicts the target per unit of this column."""
-    overdispersion: float | None = None
-    """For counts with an exposure, the ``a`` in ``variance = mean + a·mean²``."""
     positive: int | None = None
     """Of two classes, the one that precision and recall were about."""

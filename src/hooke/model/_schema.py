@@ -169,7 +169,6 @@ ORIGIN = record(
     columns=LABELS,
     test=mapping_of(NUMBER),
     exposure=TEXT,
-    overdispersion=NUMBER,
     positive=INTEGER,
     header_rows=INTEGER,
 )

@@ -11,18 +11,26 @@ from hooke._diagnostics import calibration_bins, mistakes
 from hooke.plots._style import BLUE, GREY, label_x, name_rows, prepared
 
 
+def row_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
+    weights = np.ones(n_rows) if sample_weight is None else np.ravel(sample_weight).astype(float)
+    if len(weights) != n_rows or not (weights >= 0).all() or not 0 < weights.sum() < np.inf:
+        raise ValueError(
+            f"sample_weight must hold {n_rows:,} finite numbers, none negative and not all zero."
+        )
+    return weights
+
+
 def paired_rows(
     actual: ArrayLike, predicted: ArrayLike, sample_weight: ArrayLike | None
 ) -> tuple[Any, Any, Floats]:
     """All three as flat arrays of one length."""
     actual, predicted = np.ravel(actual), np.ravel(predicted)
-    weights = np.ones(len(actual)) if sample_weight is None else np.ravel(sample_weight)
-    if not len(actual) or not len(actual) == len(predicted) == len(weights):
+    if len(actual) != len(predicted) or not len(actual):
         raise ValueError(
-            "actual, predicted and any sample_weight must have one class or value for each row; "
-            f"got {len(actual):,}, {len(predicted):,} and {len(weights):,}."
+            "actual and predicted must have one entry for each row; "
+            f"got {len(actual):,} and {len(predicted):,}."
         )
-    return actual, predicted, weights.astype(float)
+    return actual, predicted, row_weights(sample_weight, len(actual))
 
 
 def calibration(

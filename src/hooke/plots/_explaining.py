@@ -7,12 +7,14 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from hooke._common import check_count
-from hooke.estimators._summary import measure_name
+from hooke._diagnostics import measure_name
 from hooke.model._effects import Effect, date_texts, effect_of, main_coefficients
 from hooke.model._fitted import FittedModel
+from hooke.plots._errors import row_weights
 from hooke.plots._labels import natural_order
 from hooke.plots._model import Model
 from hooke.plots._style import BLUE, GREY, RED, label_x, name_rows, prepared
+from hooke.tables._labels import find_column
 
 if TYPE_CHECKING:
     from hooke import LinearClassifier, LinearRegressor
@@ -97,15 +99,12 @@ def effect_curve(
     >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
     >>> ax = plots.effect_curve(LinearRegressor().fit(X, y), X, "bmi")
     """
-    from hooke.estimators._inputs import as_weights
-    from hooke.tables._labels import find_column
-
     values, fitted = model.encode(X)[0], model.model_
     names = fitted.encoding.column_names
     j = names.index(find_column(column, names)) if isinstance(column, str) else column
     if not fitted.support[j]:
         raise ValueError(f"The model does not read column {names[j]!r}, so it has no effect.")
-    effect = effect_of(fitted, values, as_weights(sample_weight, values.shape[0]), j, output)
+    effect = effect_of(fitted, values, row_weights(sample_weight, values.shape[0]), j, output)
     return draw_effect(effect, output_label(fitted, effect.output), ax)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from hooke import theory
+from hooke._diagnostics import measure_name
 from hooke.analysis._fitting import Analysis
 from hooke.analysis._scores import number
 from hooke.conventions import CONVENTIONS, convert
@@ -14,7 +15,6 @@ from hooke.estimators._summary import (
     draw_validation,
     is_blend,
     is_kept,
-    measure_name,
     member_summaries,
     member_words,
     penalty_name,
@@ -149,7 +149,8 @@ def _has_one_strength(analysis: Analysis) -> bool:
 def _equivalents(analysis: Analysis) -> Grid | None:
     """The same strength in other libraries, where one number gives the same objective."""
     model, data, likelihood = analysis.model, analysis.table.data, analysis.tested.likelihood
-    penalty, is_linear = penalty_name(model), hasattr(model, "coef_")
+    penalty: Any = penalty_name(model)
+    is_linear = hasattr(model, "coef_")
     if penalty not in ("l2", "l1") or not 0 < model.gamma_ < np.inf:
         return None
     is_usual = likelihood.is_quadratic or likelihood.has_classes

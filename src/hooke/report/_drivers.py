@@ -7,12 +7,12 @@ import numpy as np
 
 from hooke import plots
 from hooke._common import Floats
+from hooke._diagnostics import measure_name
 from hooke._losses import Quantile
 from hooke.analysis import _wording as wording
 from hooke.analysis._fitting import Analysis
 from hooke.analysis._scores import number
 from hooke.analysis._verdict import listed, predicted_quantity
-from hooke.estimators._summary import measure_name
 from hooke.model._effects import Effect, date_texts, effect_of, main_coefficients
 from hooke.plots._explaining import draw_effect, output_label
 from hooke.report._parts import Figure, Grid, Part, figure

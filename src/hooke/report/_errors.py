@@ -1,14 +1,15 @@
 """Where the model goes wrong on the test rows."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from hooke import plots
+from hooke._diagnostics import measure_name
 from hooke.analysis import _breakdown as breakdown
 from hooke.analysis._fitting import Analysis
 from hooke.analysis._scores import COVERAGE, number
-from hooke.estimators._summary import measure_name
 from hooke.report._parts import Figure, Grid, Part, figure
 
 _MOST_IN_MATRIX = 8
@@ -35,7 +36,7 @@ def _against_actual(analysis: Analysis) -> Figure:
         return figure(
             draw, description, "Each dot is a test row. Those on the line are exactly right."
         )
-    names = {"xlabel": "predicted rate", "ylabel": "actual rate"}
+    names: dict[str, Any] = {"xlabel": "predicted rate", "ylabel": "actual rate"}
     actual, predicted = map(number, breakdown.totals(tested))
     return figure(
         partial(

@@ -52,7 +52,7 @@ def render(analysis: Analysis, source: str, command: str, model_file: Path) -> s
 def _scores(analysis: Analysis) -> Grid:
     """A row for each measure, which fits a phone."""
     scores = wording.score_table(analysis)
-    rows = [
+    rows: list[list[str | tuple[str, str]]] = [
         [measure, *(own[measure] for own in scores.values())] for measure in scores["this model"]
     ]
     return Grid([["", *scores], *rows], "On the test rows, with 95% confidence intervals.")
