@@ -186,7 +186,11 @@ class Categorical(Likelihood):
 
     def deviance_and_slope(self, outputs: Floats, targets: Floats) -> tuple[Floats, Floats]:
         if self.n_classes == 2:
-            return super().deviance_and_slope(outputs, targets)
+            signs = 1 - 2 * targets
+            against = outputs * signs
+            odds = np.exp(np.maximum(-np.abs(against), _LEAST_LOGIT))
+            halves = np.maximum(against, 0) + np.log1p(odds)
+            return 2 * halves[:, 0], signs * np.maximum(odds, against > 0) / (1 + odds)
         given = np.arange(len(targets)), targets[:, 0].astype(int)
         slope = outputs - outputs.max(axis=1, keepdims=True)
         chosen = slope[given]
@@ -198,7 +202,7 @@ class Categorical(Likelihood):
 
     def curvature(self, outputs: Floats, targets: Floats) -> tuple[Floats, Floats | None]:
         if self.n_classes == 2:
-            odds = np.exp(-np.abs(outputs))
+            odds = np.exp(np.maximum(-np.abs(outputs), _LEAST_LOGIT))
             return odds / (1 + odds) ** 2, None
         means = outputs - outputs.max(axis=-1, keepdims=True)
         np.exp(np.maximum(means, _LEAST_LOGIT, out=means), out=means)

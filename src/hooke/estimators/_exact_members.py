@@ -108,7 +108,7 @@ class AdditiveSolver:
             True,
             is_raw,
         )
-        return LinearSolver(problem, L2(), self.column_factors[sources], sources)
+        return LinearSolver(problem, L2(), self.column_factors[sources], sources, is_rough=True)
 
     def _sources(self, features: Features) -> Indices:
         plain = self.folds.encoding.sources

@@ -44,7 +44,8 @@ def plain_solver(
         encoding.is_number & standardize,
     )
     problem = LinearProblem(validation, inputs, likelihood or task.likelihood, None, True, scaled)
-    return LinearSolver(problem, penalty, column_factors[encoding.sources], encoding.sources)
+    factors = column_factors[encoding.sources]
+    return LinearSolver(problem, penalty, factors, encoding.sources, is_rough=True)
 
 
 def with_complete_likelihood(task: Task, workers: Workers) -> Task:

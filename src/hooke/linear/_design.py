@@ -176,7 +176,8 @@ class Design:
             return Matrix(values)
         own = Matrix(values, self._sparse_rows, inputs.is_sparse).divided_sparse(self.scale)
         del self._sparse_rows
-        return Matrix(values, own.tocsc(), inputs.is_sparse, self._sparse_offsets)
+        own, offsets = own.astype(dtype, copy=False).tocsc(), self._sparse_offsets.astype(dtype)
+        return Matrix(values, own, inputs.is_sparse, offsets)
 
     @lazy
     def _sparse_offsets(self) -> Floats:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -17,15 +18,18 @@ _GOLDEN = (5**0.5 - 1) / 2
 """Its multiples spread evenly over (0, 1), and stand in for random numbers."""
 
 
-def outputs_of(matrix: Matrix, theta: Floats) -> Floats:
-    outputs = matrix @ theta[:-1]
+def outputs_of(matrix: Matrix, theta: Floats, dtype: Any = float) -> Floats:
+    """Column by column in memory, which makes sums over the outputs fast."""
+    theta = theta.astype(dtype, copy=False)
+    outputs = np.asfortranarray(matrix @ theta[:-1])
     outputs += theta[-1]
-    return np.asfortranarray(outputs)
+    return outputs
 
 
 def pull_back(matrix: Matrix, slopes: Floats, has_bias: bool) -> Floats:
     """A gradient by the outputs, as one by ``θ``."""
-    return np.vstack([matrix.transposed_times(slopes), column_sums(slopes) * has_bias])
+    sums = column_sums(slopes)
+    return np.vstack([matrix.transposed_times(slopes, sums), sums * has_bias], dtype=float)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +46,9 @@ class Hessian:
     @lazy
     def _factors(self) -> tuple[Floats, Floats | None]:
         """In the precision of the inputs."""
-        dtype = self.matrix.dense.dtype if self.matrix.dense.size else float
-        shares = None if self.probabilities is None else self.probabilities.astype(dtype, "F")
-        return self.curvatures.astype(dtype, "F", copy=False), shares
+        dtype, shares = self.matrix.dense.dtype, self.probabilities
+        shares = None if shares is None else np.asfortranarray(shares, dtype)
+        return np.asfortranarray(self.curvatures, dtype), shares
 
     def curve(self, change: Floats) -> Floats:
         """How the rows' slopes follow this `change` of the outputs, which it overwrites."""
@@ -55,7 +59,7 @@ class Hessian:
         return change
 
     def times(self, direction: Floats) -> Floats:
-        change = outputs_of(self.matrix, direction.astype(self._factors[0].dtype, copy=False))
+        change = outputs_of(self.matrix, direction, self._factors[0].dtype)
         return pull_back(self.matrix, self.curve(change), self.has_bias)
 
     @lazy
@@ -67,7 +71,8 @@ class Hessian:
 
     @lazy
     def diagonal(self) -> Floats:
-        return np.vstack([self.matrix.squares_times(self._own), column_sums(self._own)])
+        parts = self.matrix.squares_times(self._own), column_sums(self._own)
+        return np.vstack(parts, dtype=float)
 
     def toarray(self) -> Floats:
         """In the order of ``θ.T.ravel()``. The matrix must be dense."""

@@ -89,19 +89,21 @@ class Matrix:
     def __matmul__(self, right: Floats) -> Floats:
         if self.sparse is None:
             return _product(self.dense.T, right)
-        own = right[self.places[1]]
+        own = right[self.places[1]].astype(self.sparse.dtype, copy=False)
         result = self.sparse @ own
         if self.offsets is not None:
             result -= self.offsets @ own
         if self.dense.shape[1]:
             result += _product(self.dense.T, right[self.places[0]])
-        return result
+        return result.astype(np.result_type(result, right), copy=False)
 
-    def transposed_times(self, right: Floats) -> Floats:
+    def transposed_times(self, right: Floats, sums: Floats | None = None) -> Floats:
+        """`sums` are those of `right`'s columns, if they are at hand."""
         if self.sparse is None:
             return _product(self.dense, right)
-        own = self.transposed_sparse @ right
-        own -= np.outer(self.offsets, column_sums(right))
+        own = self.transposed_sparse @ right.astype(self.sparse.dtype, copy=False)
+        own = own.astype(np.result_type(own, right), copy=False)
+        own -= self.offsets[:, None] * (column_sums(right) if sums is None else sums)
         return self.joined(_product(self.dense, right), own) if self.dense.shape[1] else own
 
     @lazy
@@ -142,16 +144,18 @@ class Matrix:
     def toarray(self) -> Floats:
         if self.sparse is None:
             return self.dense
-        return self.joined(self.dense.T, (self.sparse.toarray() - self.offsets).T).T
+        values = self.joined(self.dense.T, (self.sparse.toarray() - self.offsets).T).T
+        return values.astype(self.dense.dtype, copy=False)
 
     @lazy
     def row_gram(self) -> Floats:
         values = self.dense.astype(float, copy=False)
         gram = values @ values.T
         if self.sparse is not None:
-            cross = self.sparse @ self.offsets
-            gram += (self.sparse @ self.sparse.T).toarray()
-            gram += self.offsets @ self.offsets - cross - cross[:, None]
+            own, offsets = self.sparse.astype(float, copy=False), self.offsets.astype(float)
+            cross = own @ offsets
+            gram += (own @ own.T).toarray()
+            gram += offsets @ offsets - cross - cross[:, None]
         return gram
 
     def sums_of_squares(self) -> Floats:
@@ -217,8 +221,8 @@ def take_rows(values: Any, rows: Indices) -> Any:
 
 
 def column_sums(values: Floats) -> Floats:
-    """Several times faster than ``sum(axis=0)`` where the rows are short."""
-    return np.einsum("ij->j", values)
+    """Where the rows are short and contiguous, ``sum(axis=0)`` is several times slower."""
+    return values.sum(axis=0) if values.flags.f_contiguous else np.einsum("ij->j", values)
 
 
 def _selector(is_chosen: Mask) -> Any:

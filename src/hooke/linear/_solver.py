@@ -72,6 +72,8 @@ class LinearSolver:
     sources: Indices
     least_splits: int | None = None
     """If given, only so many of the problem's splits are used."""
+    is_rough: bool = False
+    """Whether the fit on all rows needs no more digits than a fold's, as in a blend."""
     _starts: dict[int | None, tuple[float, Floats]] = field(default_factory=dict, init=False)
     _spectrum: Spectrum | None = field(default=None, init=False)
 
@@ -101,7 +103,8 @@ class LinearSolver:
         use_gram = self.is_ridge if self.is_l2 else len(roots) <= _MOST_GRAM_INPUTS
         design = problem.design(split, roots, use_gram)
         is_exact = problem.likelihood.kink or (self.is_l2 and problem.likelihood.is_quadratic)
-        design.is_rough = split is not None and problem.inputs.size > _SMALL and not is_exact
+        is_large = problem.inputs.size * problem.likelihood.n_outputs(problem.rows.targets) > _SMALL
+        design.is_rough = (self.is_rough or split is not None) and is_large and not is_exact
         return design
 
     @lazy
@@ -208,8 +211,9 @@ class LinearSolver:
 
     def fit(self, gammas: Floats) -> Fits:
         """On all rows, at descending strengths."""
+        accuracy = _FOLD if self.is_rough else _FINAL
         if self.is_ridge:
-            return self.spectrum(gammas[-1]).fits(self.whole, gammas)
+            return self.spectrum(gammas[-1], accuracy).fits(self.whole, gammas)
         design, shrinkage = self.whole, self.whole_shrinkage
         is_cold = not self._is_warm(None, gammas[0])
         if shrinkage.share and gammas[-1] > 0 and is_cold and paths.is_screened(design, shrinkage):
@@ -217,7 +221,7 @@ class LinearSolver:
             lead_in = self.zeroing_gamma() * 0.6 ** np.arange(1, 40)
             if len(lead_in := lead_in[lead_in > gammas[0]]):
                 self._warm_path(None, design, shrinkage, lead_in, _FOLD)
-        return self._warm_path(None, design, shrinkage, gammas, _FINAL)
+        return self._warm_path(None, design, shrinkage, gammas, accuracy)
 
     def start_from(self, gamma: float, models: Sequence[Coefficients]) -> None:
         """Let `fit` begin at the mean of the folds' models, which is close to its answer."""
