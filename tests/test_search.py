@@ -122,7 +122,7 @@ def test_a_class_of_one_row_stays_in_training(regression):
 @pytest.mark.parametrize("penalty", ["l2", "l1", "inputs"])
 def test_a_weight_is_a_count_of_rows(regression, random, penalty):
     X, y = regression
-    counts = random.integers(0, 2 if penalty == "inputs" else 4, len(y))
+    counts = random.integers(0, 4, len(y))
     weighted = LinearRegressor(penalty).fit(X, y, counts)
     repeated = LinearRegressor(penalty).fit(X.repeat(counts, axis=0), y.repeat(counts))
     assert_allclose(weighted.coef_, repeated.coef_)

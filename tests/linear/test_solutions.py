@@ -17,7 +17,7 @@ SHAPES = [(60, 5), (40, 90), (300, 130)]
 def problem(n_rows, n_inputs, seed=0, density=1.0):
     random = np.random.default_rng(seed)
     X = random.normal(size=(n_rows, n_inputs)) + 0.5 * random.normal(size=(n_rows, 1)) + 1
-    X *= random.uniform(size=X.shape) < density
+    X *= random.uniform(size=X.shape) < density ** (1 + np.arange(n_inputs) % 2)
     y = X[:, :4] @ [2, -1, 1, 0.5] + random.normal(size=n_rows)
     return X, y, random.uniform(0.5, 2, n_rows)
 
