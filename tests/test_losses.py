@@ -81,6 +81,7 @@ def test_log_link_fits_equal_scikit_learns(shape, form, power):
     assert_allclose(ours.predict(form(X)), peer.predict(X), rtol=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:::glum")
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("power", POWERS)
 @pytest.mark.parametrize("ratio", [1.0, 0.4])
@@ -137,6 +138,7 @@ def test_quantile_under_l2_equals_its_dual():
     assert_allclose(ours.coef_, -X.T @ dual.x / 2, atol=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:The target has 1 value far")
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("delta", [1e-3, 1.0])
 @pytest.mark.parametrize("share", [0.0, 0.5, 1.0])

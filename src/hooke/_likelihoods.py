@@ -32,7 +32,8 @@ class TargetScaling(NamedTuple):
 class Likelihood(ABC):
     """A noise model. A new one is a frozen dataclass with the four abstract methods.
 
-    The other methods suit a target on the whole real line, with no link.
+    The other methods suit a target on the whole real line, with no link. For a link, override
+    `predictions` and `link`; networks then train on the targets as they are.
     """
 
     name: ClassVar[str]
@@ -112,6 +113,8 @@ class Likelihood(ABC):
 
     def scaling(self, targets: Floats, weights: Floats) -> TargetScaling:
         """What brings a network's outputs to about unit size, with one scale for all of them."""
+        if self.predictions(np.full((1, 1), 2.0))[0, 0] != 2:
+            return TargetScaling()  # through a link, shifted targets are not shifted outputs
         center, spread = mean_and_spread(targets.__getitem__, weights, targets.shape[1])
         scale = float(np.hypot.reduce(spread) / len(spread) ** 0.5)
         return TargetScaling(center, scale or _LEAST_SCALE * (float(np.abs(center).max()) or 1))

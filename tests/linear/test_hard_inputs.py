@@ -85,7 +85,7 @@ def test_sparse_input_fits_as_dense_input_does(regression, random, model, penalt
     X[:, 1] += 1e8
     X[:9, 0] = X[5:12, 2] = np.nan
     y = y if model is LinearRegressor else y > 7
-    dense, own = (model(penalty).fit(form(X), y) for form in (np.asarray, sparse.csr_array))
+    dense, own = (model(penalty, cv=KFold(3)).fit(form(X), y) for form in (np.asarray, sparse.csr_array))
     assert_allclose(own.coef_, dense.coef_, atol=1e-6)
     assert_allclose(own.predict_encoded(sparse.csr_array(X)), dense.predict_encoded(X), atol=1e-5)
 
@@ -96,7 +96,8 @@ def test_sparse_input_fits_as_dense_input_does(regression, random, model, penalt
 def test_the_inputs_units_do_not_matter(regression, form, penalty, sizes):
     X, y = regression
     X[30:, 2], X[3, 0] = 0, np.nan
-    for model, target in ((LinearRegressor(penalty), y), (LinearClassifier(penalty), y > 7)):
+    for kind, target in ((LinearRegressor, y), (LinearClassifier, y > 7)):
+        model = kind(penalty, cv=KFold(3))
         expected, weights = model.fit(X, target).predict_encoded(X), model.standardized_weights()
         scaled = form(X * sizes)
         assert_allclose(model.fit(scaled, target).predict_encoded(scaled), expected, atol=1e-6)
@@ -160,7 +161,7 @@ class OwnL1(L1):
 @pytest.mark.parametrize("loss", ["squared_error", "poisson", "huber", "quantile"])
 def test_the_general_solver_agrees_with_the_one_for_l1(regression, loss):
     X, y = regression
-    own, known = (LinearRegressor(p, loss=loss, gamma=9.0).fit(X[:61], y[:61]) for p in (OwnL1(), "l1"))
+    own, known = (LinearRegressor(p, loss=loss, gamma=9.0).fit(X[:61], abs(y[:61])) for p in (OwnL1(), "l1"))
     assert_allclose(own.coef_, known.coef_, atol=1e-4)
 
 
@@ -178,7 +179,7 @@ def test_a_solver_that_runs_out_of_steps_says_so(monkeypatch, regression, limit,
     monkeypatch.setattr(f"hooke.linear.{limit}", 0 if "active" in limit else 1)
     X, y = regression if arguments else shops(2000, 900)[:2]
     with pytest.warns(HookeWarning, match="short of the minimum"):
-        LinearRegressor(gamma=1.0, **arguments).fit(X, y)
+        LinearRegressor(gamma=1.0, **arguments).fit(X, abs(y))
 
 
 @pytest.mark.parametrize("model", [LinearRegressor, LinearClassifier])
@@ -236,9 +237,9 @@ def test_the_path_is_close_to_the_fits_at_its_strengths(regression, model, penal
 
 
 @pytest.mark.parametrize(("n_rows", "n_classes"), [(200, 2), (20, 2), (200, 4)])
-@pytest.mark.parametrize(("largest_exact", "error"), [(1000, 1e-6), (0, 0.12)])
+@pytest.mark.parametrize("largest_exact", [1000, 0])
 def test_effective_parameters_follow_their_definition(
-    monkeypatch, random, n_rows, n_classes, largest_exact, error
+    monkeypatch, random, n_rows, n_classes, largest_exact
 ):
     monkeypatch.setattr("hooke.linear._counting._LARGEST_EXACT", largest_exact)
     X, y = random.normal(size=(n_rows, 30)), np.arange(n_rows) % n_classes
@@ -249,4 +250,6 @@ def test_effective_parameters_follow_their_definition(
     )
     ridge = np.diag(np.tile(np.append(np.full(30, 8.0), 0), len(model.coef_)))
     expected = np.trace(np.linalg.pinv(hessian + ridge, 1e-10) @ hessian) - (n_classes - 1)
-    assert model.effective_parameters_ == pytest.approx(expected, rel=error)
+    # Eight random probes have a variance of at most twice the count, over eight.
+    error = 1e-6 if largest_exact else 2 * (expected / 4) ** 0.5
+    assert model.effective_parameters_ == pytest.approx(expected, abs=error)

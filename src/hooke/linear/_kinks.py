@@ -23,6 +23,8 @@ _FIRST_WIDTH = 0.3
 _NARROWING = 4.0
 _NARROWEST = 1e-6
 """Of the first width. Narrower ones would cost digits of the slopes."""
+_NEGLIGIBLE = 1e-7
+"""A relative duality gap this small that no longer falls is rounding error."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,7 @@ class Multipliers:
         newton, targets, weights = self._newton, self._design.targets, self._design.weights
         typical = float(np.median(np.abs(newton.outputs - targets)))
         width = first_width = _FIRST_WIDTH * (typical + self._least_scale)
+        gap = np.inf  # between E and the lower bound that the slopes prove
         for _ in range(_MOST_ROUNDS):
             rounded, shifted = _Rounded(self._low, self._high, width), targets - width * self.slopes
             newton.change_loss(rounded, shifted)
@@ -84,7 +87,8 @@ class Multipliers:
             self.error = float(weights @ self._design.likelihood.deviance(newton.outputs, targets))
             bound = 2 * float(weights @ (self.slopes * (newton.outputs - targets)).sum(axis=1))
             scale = self.error + self._least_scale * self._design.total
-            if self.error - bound <= self._tolerance * scale + self._rounding + TINY:
+            last_gap, gap = gap, (self.error - bound - self._rounding) / (scale + TINY)
+            if gap <= self._tolerance or last_gap / 2 < gap <= _NEGLIGIBLE:
                 return newton.theta
             width = max(width / _NARROWING, _NARROWEST * first_width)
         warn_of_limit(_MOST_ROUNDS)

@@ -61,6 +61,10 @@ class TrainingData:
     def _input_ranks(self) -> Indices:
         inputs = self.inputs
         if sparse.issparse(inputs):
+            # Equal rows have equal projections. Neither missing nor huge values may hide the rest.
+            inputs, sizes = inputs.copy(), np.full(inputs.shape[1], np.finfo(float).tiny)
+            np.fmax.at(sizes, inputs.indices, np.abs(inputs.data))
+            inputs.data = np.nan_to_num(inputs.data / sizes[inputs.indices], nan=np.pi)
             inputs = inputs @ np.random.default_rng(0).normal(size=(inputs.shape[1], 2))
         return rank_rows(inputs.T, np.zeros(len(self), int))
 
