@@ -1,4 +1,7 @@
-"""Linear models beside their fastest peers, on the same grid and folds.
+"""Linear models beside their fastest peers.
+
+scikit-learn and glum get the same grid and folds as Hooke. adelie draws its own five folds, and
+makes its own grid of the same length and range.
 
 adelie needs NumPy 1, so it lives elsewhere: set ADELIE_PYTHON to that environment's Python.
 """
@@ -9,10 +12,12 @@ import tempfile
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 from _timing import faster, header, row, run_parts, timed
 from scipy import sparse
-from sklearn.linear_model import LassoCV, LogisticRegressionCV, RidgeCV
+from sklearn.linear_model import LassoCV, LogisticRegressionCV, QuantileRegressor, RidgeCV
 from sklearn.model_selection import KFold
+from sklearn.preprocessing import OneHotEncoder
 
 import hooke
 
@@ -42,7 +47,24 @@ def make(n_rows, n_inputs, density=1.0):
     return X, signal + 0.5 * signal.std() * random.normal(size=n_rows)
 
 
+def make_categories(n_rows, n_columns, n_levels, n_outputs=1):
+    """A frame of categories, and the sum of their levels' effects on each output."""
+    random = np.random.default_rng(1)
+    codes = random.integers(0, n_levels, (n_columns, n_rows))
+    labels = [f"level {k}" for k in range(n_levels)]
+    X = pd.DataFrame({f"c{j}": pd.Categorical.from_codes(c, labels) for j, c in enumerate(codes)})
+    effects = sum(random.normal(size=(n_levels, n_outputs))[own] for own in codes)
+    return X, effects / n_columns**0.5
+
+
+def fastest(peers, X, y):
+    """The seconds of the fastest of these variants, and that variant, fitted."""
+    return min((timed(lambda: peer.fit(X, y), 3) for peer in peers), key=lambda pair: pair[0])
+
+
 def name(X):
+    if isinstance(X, pd.DataFrame):
+        return f"{len(X):,} × {X.shape[1]} categories of {X.iloc[:, 0].nunique():,} levels"
     return f"{X.shape[0]:,} × {X.shape[1]:,}" + ", sparse" * sparse.issparse(X)
 
 
@@ -134,17 +156,7 @@ def lasso(data):
         )
 
 
-def logistic(data):
-    header(
-        "Logistic, 10 strengths × 5 folds",
-        "Classes",
-        "LogisticRegressionCV, s",
-        "Hooke, s",
-        "Faster",
-        "Validation log-loss",
-        "Memory / data",
-    )
-    strengths = np.logspace(-4, 4, 10)
+def logistic_problems():
     for shape, n_classes in [
         ((500, 20), 2),
         ((50_000, 100), 2),
@@ -153,7 +165,28 @@ def logistic(data):
         ((20_000, 5000, 0.004), 2),
     ]:
         X, y = make(*shape)
-        y = np.searchsorted(np.quantile(y, np.arange(1, n_classes) / n_classes), y)
+        yield X, np.searchsorted(np.quantile(y, np.arange(1, n_classes) / n_classes), y)
+    random = np.random.default_rng(2)
+    X, effects = make_categories(5000, 10, 100, 5)
+    yield X, (2 * effects + random.gumbel(size=effects.shape)).argmax(axis=1)
+    X = make(5000, 30)[0]
+    yield X, (X @ random.normal(0, 0.5, (30, 200)) + random.gumbel(size=(5000, 200))).argmax(axis=1)
+
+
+def logistic(data):
+    header(
+        "Logistic, 10 strengths × 5 folds",
+        "Classes",
+        "LogisticRegressionCV, s",
+        "Hooke, s",
+        "Faster",
+        "Validation log-loss: peer, Hooke",
+    )
+    strengths = np.logspace(-4, 4, 10)
+    for X, y in logistic_problems():
+        # A class of a few rows would be missing from some fold, which the peer refuses.
+        is_common = np.bincount(y)[y] >= 5
+        X, y = X[is_common], y[is_common]
         peers = [
             LogisticRegressionCV(
                 Cs=1 / strengths[::-1],
@@ -165,12 +198,101 @@ def logistic(data):
             )
             for n_jobs in (1, -1)
         ]
-        theirs = min(timed(lambda: peer.fit(X, y), 5)[0] for peer in peers)
+        theirs, peer = fastest(peers, one_hot(X), y)
         ours = hooke.LinearClassifier(gamma=strengths, cv=FOLDS, standardize=False)
         own = timed(lambda: ours.fit(X, y), 5)[0]
-        losses = f"{-peers[0].scores_.mean(axis=0).max():.4f}, {ours.search_.error / 2:.4f}"
-        row(name(X), n_classes, theirs, own, faster(theirs, own), losses, memory(ours, X, y))
+        losses = f"{-peer.scores_.mean(axis=0).max():.4f}, {ours.search_.error / 2:.4f}"
+        row(name(X), len(ours.classes_), theirs, own, faster(theirs, own), losses)
+
+
+def one_hot(X):
+    """The peers are not charged for this."""
+    return OneHotEncoder().fit_transform(X) if isinstance(X, pd.DataFrame) else X
+
+
+def categories(data):
+    header("Ridge on categories", "RidgeCV, s", "Hooke, s", "Faster", "Validation: peer, Hooke")
+    for shape in [(50_000, 5, 100), (20_000, 1, 2000), (200_000, 1, 50_000)]:
+        X, effects = make_categories(*shape)
+        y = effects[:, 0] + np.random.default_rng(2).normal(size=len(X))
+        ours = hooke.LinearRegressor(cv=FOLDS if shape[2] > 100 else None)
+        own = timed(lambda: ours.fit(X, y), 3)[0]
+        # With many levels, leave-one-out would decompose their whole Gram matrix.
+        peer = RidgeCV(
+            ours.search_.gammas, cv=ours.cv, scoring=ours.cv and "neg_mean_squared_error"
+        )
+        theirs = fastest([peer], one_hot(X), y)[0]
+        errors = f"{-peer.best_score_:.4f}, {ours.search_.error:.4f}"
+        row(name(X), theirs, own, faster(theirs, own), errors)
+
+
+def counts_and_costs(data):
+    from glum import GeneralizedLinearRegressorCV, TweedieDistribution
+
+    header(
+        "30 strengths × 5 folds",
+        "Loss",
+        "Penalty",
+        "glum, s",
+        "Hooke, s",
+        "Faster",
+        "Validation deviance: glum, Hooke",
+    )
+    random = np.random.default_rng(2)
+    tables = [make(500, 20), make(30_000, 50), make(200, 600), make_categories(20_000, 5, 100)]
+    for X, signal in tables:
+        means = np.exp(0.5 + 0.7 * signal.ravel() / signal.std())
+        counts = random.poisson(means).astype(float)
+        for power, l1_ratio in [(1.0, 1.0), (1.5, 0.0), (2.0, 0.5)]:
+            y = {1: counts, 1.5: random.gamma(counts), 2: random.gamma(2, means / 2)}[power]
+            top = np.abs((y - y.mean()) @ one_hot(X)).max() * y.mean() ** (1 - power) / len(y)
+            ratio = 1e-2 if X.shape[0] < X.shape[1] else 1e-3
+            ends = np.array([1, ratio]) * top / l1_ratio if l1_ratio else (100, ratio / 10)
+            alphas = np.geomspace(*ends, 30)
+            peers = [
+                GeneralizedLinearRegressorCV(
+                    family=TweedieDistribution(power),
+                    link="log",
+                    l1_ratio=l1_ratio,
+                    alphas=alphas,
+                    cv=FOLDS,
+                    n_jobs=n_jobs,
+                )
+                for n_jobs in (1, -1)
+            ]
+            theirs, peer = fastest(peers, X, y)
+            # glum's alpha is per row, and a fold has four fifths of them.
+            l1, l2 = 0.8 * len(y) * np.array([2 * l1_ratio, 1 - l1_ratio])
+            ours = hooke.LinearRegressor(
+                hooke.ElasticNet(l1 / (l1 + l2)),
+                loss=hooke.Tweedie(power),
+                gamma=(l1 + l2) * alphas,
+                cv=FOLDS,
+                standardize=False,
+            )
+            own = timed(lambda: ours.fit(X, y), 3)[0]
+            best = peer.deviance_path_.mean(axis=0).min()
+            penalty = {0: "L2", 0.5: "elastic net", 1: "L1"}[l1_ratio]
+            errors = f"{best:.4f}, {ours.search_.error:.4f}"
+            row(name(X), ours.loss_.name, penalty, theirs, own, faster(theirs, own), errors)
+
+
+def quantile(data):
+    header(
+        "Quantile, one strength", "QuantileRegressor, s", "Hooke, s", "Faster", "Largest difference"
+    )
+    for shape in [(500, 20), (5000, 50), (100, 500)]:
+        X, y = make(*shape)
+        peers = [
+            QuantileRegressor(quantile=0.8, alpha=0.01, solver=s) for s in ("highs", "highs-ipm")
+        ]
+        theirs, peer = fastest(peers, X, y)
+        ours = hooke.LinearRegressor(
+            "l1", loss=hooke.Quantile(0.8), gamma=0.02 * len(y), standardize=False
+        )
+        own = timed(lambda: ours.fit(X, y), 3)[0]
+        row(name(X), theirs, own, faster(theirs, own), np.abs(ours.coef_ - peer.coef_).max())
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, ridge, lasso, logistic)
+    run_parts(__doc__, ridge, lasso, logistic, categories, counts_and_costs, quantile)

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse, special
 from scipy.optimize import minimize
 from sklearn import linear_model, metrics
+from sklearn.base import clone
 from sklearn.model_selection import KFold, cross_val_score
 
 from hooke import (
@@ -47,7 +48,9 @@ def amounts(n_rows=80, n_inputs=5, power=2.0, seed=0):
 def test_a_deviance_and_its_derivatives(random, loss, peer):
     y, outputs = random.gamma(2, size=(50, 1)), random.normal(size=(50, 1))
     own = {"power": loss.power} if loss.has_log_link else {}
-    assert loss.deviance(outputs, y).mean() == pytest.approx(peer(y, loss.predictions(outputs), **own))
+    assert loss.deviance(outputs, y).mean() == pytest.approx(
+        peer(y, loss.predictions(outputs), **own)
+    )
     rise = loss.deviance(outputs + 1e-6, y) - loss.deviance(outputs - 1e-6, y)
     assert_allclose(loss.slope(outputs, y)[:, 0], rise / 4e-6, atol=1e-6)
     both = loss.deviance_and_slope(outputs, y)
@@ -89,7 +92,11 @@ def test_sparse_log_link_fits_equal_glums(shape, power, ratio):
     glum = pytest.importorskip("glum")
     X, y, weights = amounts(*shape, power)
     peer = glum.GeneralizedLinearRegressor(
-        family=glum.TweedieDistribution(power), link="log", alpha=0.08, l1_ratio=ratio, gradient_tol=1e-9
+        family=glum.TweedieDistribution(power),
+        link="log",
+        alpha=0.08,
+        l1_ratio=ratio,
+        gradient_tol=1e-9,
     ).fit(X, y, sample_weight=weights)
     l1, l2 = 0.08 * weights.sum() * np.array([2 * ratio, 1 - ratio])
     ours = LinearRegressor(
@@ -163,6 +170,19 @@ def test_the_search_follows_the_scale_of_targets_and_weights(loss, penalty):
     scaled = LinearRegressor(penalty, loss=loss, cv=3).fit(X, 1e9 * y, 1e-4 * weights)
     assert plain.search_.beats("constant")
     assert_allclose(scaled.predict(X) / 1e9, plain.predict(X), rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:The target has 1 value far")
+@pytest.mark.parametrize("loss", [Huber(1.0), Quantile(0.8)])
+@pytest.mark.parametrize("penalty", ["l2", "l1"])
+def test_a_robust_fit_does_not_feel_how_far_an_outlier_is(loss, penalty):
+    X, y, _ = amounts(61, 4)
+    model = LinearRegressor(
+        penalty, loss=loss, gamma=[2.0], cv=[(np.arange(41), np.arange(41, 61))]
+    )
+    fits = [clone(model).fit(X, np.append(far, y[1:])) for far in (1e3, 1e10)]
+    assert_allclose(fits[0].coef_, fits[1].coef_, atol=1e-6)
+    assert fits[0].search_.error == pytest.approx(fits[1].search_.error, rel=1e-3)
 
 
 @pytest.mark.parametrize("loss", ["poisson", "huber", Quantile(0.8)])

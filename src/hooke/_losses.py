@@ -24,7 +24,8 @@ _TAIL = 0.02
 
 
 def _exp(logs: Array) -> Array:
-    return logs.__array_namespace__().exp(logs.clip(max=_LARGEST_LOG[logs.dtype.itemsize]))
+    xp = logs.__array_namespace__()
+    return xp.exp(xp.minimum(logs, _LARGEST_LOG[logs.dtype.itemsize]))
 
 
 @dataclass(frozen=True)
@@ -60,24 +61,32 @@ class Tweedie(Likelihood):
         return targets >= 0 if self.power < 2 else targets > 0
 
     def deviance(self, outputs: Array, targets: Array) -> Array:
-        p, log_ratio = self.power, outputs - np.log(np.maximum(targets, TINY))
-        if p == 1:
-            halves = _exp(outputs) - targets * (1 + log_ratio)
-        elif p == 2:
-            halves = log_ratio + _exp(-log_ratio) - 1
-        else:
-            halves = _exp((2 - p) * outputs) / (2 - p) - targets * _exp((1 - p) * outputs) / (1 - p)
-            halves = halves + targets ** (2 - p) / ((1 - p) * (2 - p))
-        return 2 * halves.sum(axis=-1)
+        return self.deviance_and_slope(outputs, targets)[0]
 
     def slope(self, outputs: Array, targets: Array) -> Array:
+        # With no branch on the power, which a network's compiled program takes as a variable.
         return _exp((2 - self.power) * outputs) - targets * _exp((1 - self.power) * outputs)
 
+    def _sides(self, outputs: Floats, targets: Floats) -> tuple[Any, Floats]:
+        """The two terms of `slope`, with no needless exponential."""
+        p = self.power
+        expected = 1.0 if p == 2 else _exp((2 - p) * outputs)
+        return expected, targets if p == 1 else targets * _exp((1 - p) * outputs)
+
+    def deviance_and_slope(self, outputs: Floats, targets: Floats) -> tuple[Floats, Floats]:
+        p, (expected, seen) = self.power, self._sides(outputs, targets)
+        if p in (1, 2):
+            log_ratio = outputs - np.log(np.maximum(targets, TINY))
+            halves = expected - seen * (1 + log_ratio) if p == 1 else log_ratio + seen - 1
+        else:
+            halves = expected / (2 - p) - seen / (1 - p) + targets ** (2 - p) / ((1 - p) * (2 - p))
+        return 2 * halves.sum(axis=-1), expected - seen
+
     def curvature(self, outputs: Floats, targets: Floats) -> tuple[Floats, None]:
-        p, expected = self.power, _exp((2 - self.power) * outputs)
+        p, (expected, seen) = self.power, self._sides(outputs, targets)
         if p > 2:  # the true curvature can be negative there
             return expected, None
-        return (2 - p) * expected + (p - 1) * targets * _exp((1 - p) * outputs), None
+        return (2 - p) * expected + (p - 1) * seen, None
 
     def best_constant(self, targets: Floats, weights: Floats) -> Floats:
         means = SquaredError().best_constant(targets, weights)
@@ -204,7 +213,9 @@ class Quantile(_Robust):
 
     def curvature(self, outputs: Floats, targets: Floats) -> tuple[Floats, None]:
         """There is none row by row; this is its mean under Laplace noise of the residuals' size."""
-        size = np.abs(outputs - targets).mean(axis=0) + TINY
+        sizes = np.abs(outputs - targets)
+        largest = np.quantile(sizes, 1 - _TAIL, axis=0, method="lower")
+        size = np.minimum(sizes, np.where(largest > 0, largest, np.inf)).mean(axis=0) + TINY
         return np.ones_like(outputs) / (2 * size), None
 
     def best_constant(self, targets: Floats, weights: Floats) -> Floats:

@@ -85,7 +85,9 @@ def test_sparse_input_fits_as_dense_input_does(regression, random, model, penalt
     X[:, 1] += 1e8
     X[:9, 0] = X[5:12, 2] = np.nan
     y = y if model is LinearRegressor else y > 7
-    dense, own = (model(penalty, cv=KFold(3)).fit(form(X), y) for form in (np.asarray, sparse.csr_array))
+    dense, own = (
+        model(penalty, cv=KFold(3)).fit(form(X), y) for form in (np.asarray, sparse.csr_array)
+    )
     assert_allclose(own.coef_, dense.coef_, atol=1e-6)
     assert_allclose(own.predict_encoded(sparse.csr_array(X)), dense.predict_encoded(X), atol=1e-5)
 
@@ -147,7 +149,9 @@ def test_the_spread_follows_each_output_and_ignores_the_size_of_small_weights(re
     plain = LinearRegressor().fit(X, y)
     shares = LinearRegressor().fit(X, y, np.full(120, 1 / 120))
     assert_allclose(shares.predict(X, return_std=True), plain.predict(X, return_std=True))
-    assert_allclose([shares.noise_std_, shares.prior_std_], [plain.noise_std_, plain.prior_std_], 1e-5)
+    assert_allclose(
+        [shares.noise_std_, shares.prior_std_], [plain.noise_std_, plain.prior_std_], 1e-5
+    )
     Y = X[:, :2] + [0.1, 100] * random.normal(size=(120, 2))
     spreads = LinearRegressor(gamma=0.01).fit(X, Y).predict(X, return_std=True)[1]
     assert_allclose(spreads.mean(axis=0), [0.1, 100], rtol=0.2)
@@ -161,7 +165,9 @@ class OwnL1(L1):
 @pytest.mark.parametrize("loss", ["squared_error", "poisson", "huber", "quantile"])
 def test_the_general_solver_agrees_with_the_one_for_l1(regression, loss):
     X, y = regression
-    own, known = (LinearRegressor(p, loss=loss, gamma=9.0).fit(X[:61], abs(y[:61])) for p in (OwnL1(), "l1"))
+    own, known = (
+        LinearRegressor(p, loss=loss, gamma=9.0).fit(X[:61], abs(y[:61])) for p in (OwnL1(), "l1")
+    )
     assert_allclose(own.coef_, known.coef_, atol=1e-4)
 
 
@@ -184,7 +190,7 @@ def test_a_solver_that_runs_out_of_steps_says_so(monkeypatch, regression, limit,
 
 @pytest.mark.parametrize("model", [LinearRegressor, LinearClassifier])
 def test_an_update_keeps_the_earlier_model_until_the_new_rows_overrule_it(model, tmp_path):
-    X, y, random = shops(1500, 80)
+    X, y, _ = shops(1500, 80)
     X.loc[::7, "x"], before, after = np.nan, y, y - 3 * (X["x"].to_numpy() - 1e4)
     if model is LinearClassifier:
         before, after = before > 0, after > 0
@@ -233,7 +239,9 @@ def test_the_path_is_close_to_the_fits_at_its_strengths(regression, model, penal
     for k in range(chosen, len(path.gammas), 3):
         exact = model(penalty, gamma=path.gammas[k]).fit(X, y)
         assert_allclose(path.weights[k], exact.standardized_weights()[0][0][:, 0], atol=3 * error)
-        assert path.effective_parameters[k] == pytest.approx(exact.effective_parameters_, abs=40 * error)
+        assert path.effective_parameters[k] == pytest.approx(
+            exact.effective_parameters_, abs=40 * error
+        )
 
 
 @pytest.mark.parametrize(("n_rows", "n_classes"), [(200, 2), (20, 2), (200, 4)])
@@ -246,7 +254,8 @@ def test_effective_parameters_follow_their_definition(
     model = LinearClassifier(gamma=8.0, standardize=False).fit(X, y)
     rows, shares = np.c_[X, np.ones(n_rows)], model.predict_proba(X)[:, -len(model.coef_) :]
     hessian = sum(
-        np.kron(np.diag(p) - np.outer(p, p), np.outer(x, x)) for p, x in zip(shares, rows, strict=True)
+        np.kron(np.diag(p) - np.outer(p, p), np.outer(x, x))
+        for p, x in zip(shares, rows, strict=True)
     )
     ridge = np.diag(np.tile(np.append(np.full(30, 8.0), 0), len(model.coef_)))
     expected = np.trace(np.linalg.pinv(hessian + ridge, 1e-10) @ hessian) - (n_classes - 1)

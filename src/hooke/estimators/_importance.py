@@ -40,7 +40,6 @@ def measure_importances(model: FittedModel, outcome: Outcome, data: TrainingData
     members = [replace(member, networks=member.networks[:_MOST_NETWORKS]) for member in members]
     shuffled = replace(model, members=members)
     is_sparse = sparse.issparse(data.inputs) and is_one_linear_model(shuffled)
-    is_sparse = is_sparse and model.encoding.n_dense == model.encoding.n_columns
     n_columns, budget = model.encoding.n_columns, _swap_budget(shuffled, len(data))
     n_rows = _MOST_SPARSE_ROWS if is_sparse else _swaps_each(budget, min(n_columns, _MAIN_COLUMNS))
     some = np.random.default_rng(0).choice(len(index), min(n_rows, len(index)), replace=False)
@@ -87,15 +86,18 @@ def _dense_rises(model: FittedModel, rows: Rows, budget: float) -> tuple[Floats,
 def _sparse_rises(model: FittedModel, rows: Rows, budget: float) -> tuple[Floats, Floats]:
     """For a linear model on a sparse matrix, where a shuffle changes few cells of a column."""
     [network], likelihood = model.lead.networks, model.likelihood
-    outputs, donors = network.outputs(rows.values), np.roll(np.arange(len(rows.weights)), 1)
+    inputs = model.lead.features.transform(model.encoding.expand(rows.values))
+    outputs, donors = network.outputs(inputs), np.roll(np.arange(len(rows.weights)), 1)
     errors, shares = likelihood.deviance(outputs, rows.targets), rows.weights * rows.weights[donors]
-    changes, rises = (rows.values[donors] - rows.values).tocoo(), np.zeros(rows.values.shape[1])
+    changes, rises = (inputs[donors] - inputs).tocoo(), np.zeros(inputs.shape[1])
     for block in row_blocks(changes.nnz, outputs.shape[1]):
         row, column = changes.row[block], changes.col[block]
         moved = outputs[row] + changes.data[block, None] * network.coefs_[0][column]
         gaps = likelihood.deviance(moved, rows.targets[row]) - errors[row]
         rises += np.bincount(column, shares[row] * gaps, len(rises))
-    return rises / shares.sum(), likelihood.predictions(outputs)
+    return np.bincount(model.encoding.sources, rises) / shares.sum(), likelihood.predictions(
+        outputs
+    )
 
 
 def _optimism(model: FittedModel, rows: Rows, predictions: Floats, n_rows: int) -> Floats:

@@ -54,7 +54,7 @@ class ActiveSet:
     def solve(self, gamma: float, out: Floats) -> None:
         """Write the nonzero weights into `out`."""
         slack = self._thresholds * (gamma * (1 + _OPTIMAL)) + self._noise
-        for _ in range(most := _STEPS_PER_WEIGHT * (len(out) + 5)):
+        for _ in range(_STEPS_PER_WEIGHT * (len(out) + 5)):
             active = self._settle(gamma)
             size = len(active)
             self._scattered[self._slots[:size]] = self._values[:size]
@@ -66,7 +66,7 @@ class ActiveSet:
             if not self._enter(int(worst), 1.0 if pull[worst] > 0 else -1.0):
                 slack[worst] = np.inf
         else:
-            warn_of_limit(most)
+            warn_of_limit()
         out[self._active[: self._size]] = self._values[: self._size]
 
     def _settle(self, gamma: float) -> Indices:

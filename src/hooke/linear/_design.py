@@ -14,6 +14,14 @@ from hooke.linear._moments import Moments
 
 _SINGLE_RANGE = 1e12
 """Squares and curvatures further than this from 1 could leave the range of float32."""
+_BULK = 0.9
+"""The share of rows whose deviances `without_outliers` takes as they are."""
+
+
+def without_outliers(deviances: Floats, weights: Floats) -> float:
+    """The data term with its largest parts clipped, unless nothing would be left."""
+    place = int(_BULK * (len(deviances) - 1))
+    return float(weights @ np.minimum(deviances, np.partition(deviances, place)[place] or np.inf))
 
 
 class Fits(NamedTuple):
@@ -81,10 +89,13 @@ class Design:
 
     @lazy
     def null_error(self) -> float:
-        """The data term of the best constant: the size that tolerances are measured against."""
+        """About the data term of the best constant, which tolerances are measured against."""
         if self.likelihood.has_classes:
             return self.total
-        return float(self.weights @ self.likelihood.deviance(self._null_outputs, self.targets))
+        if self.likelihood.is_quadratic:
+            return float(self.energy.sum())
+        deviances = self.likelihood.deviance(self._null_outputs, self.targets)
+        return max(without_outliers(deviances, self.weights), 0.0)
 
     @lazy
     def null_curvature(self) -> float:

@@ -22,9 +22,9 @@ _MOST_CROSSINGS = 3
 """With the signs fixed there may be no minimum: classes can shift together at no cost."""
 
 
-def warn_of_limit(steps: int) -> None:
+def warn_of_limit() -> None:
     warnings.warn(
-        f"The linear solver stopped after {steps:,} steps, short of the minimum. A stronger gamma, "
+        "The linear solver reached its limit of steps, short of the minimum. A stronger gamma, "
         "or standardize=True, makes the problem easier.",
         HookeWarning,
         stacklevel=3,

@@ -11,7 +11,7 @@ import numpy as np
 from hooke._common import Floats
 from hooke._likelihoods import Likelihood
 from hooke._statistics import TINY
-from hooke.linear._design import Design
+from hooke.linear._design import Design, without_outliers
 from hooke.linear._iterative import warn_of_limit
 from hooke.linear._matrix import Matrix
 from hooke.linear._newton import Newton
@@ -67,7 +67,8 @@ class Multipliers:
         self._design, (self._low, self._high) = design, design.likelihood.kink
         # The duality gap falls only in proportion to the distance from the minimum.
         self._tolerance = 1000 * tolerance
-        size = float(np.abs(design.targets).mean()) or 1.0
+        size = without_outliers(np.abs(design.targets).sum(axis=1), design.weights) / design.total
+        size = size or 1.0
         self._rounding = 8 * np.finfo(float).eps * size * design.total
         self._least_scale = 1e-3 * design.null_error / design.total + 1e-9 * size
         first = _Rounded(self._low, self._high, 1.0)
@@ -84,12 +85,13 @@ class Multipliers:
             newton.change_loss(rounded, shifted)
             newton.move_to(newton.solve(gamma))
             self.slopes = rounded.slope(newton.outputs, shifted)
-            self.error = float(weights @ self._design.likelihood.deviance(newton.outputs, targets))
-            bound = 2 * float(weights @ (self.slopes * (newton.outputs - targets)).sum(axis=1))
-            scale = self.error + self._least_scale * self._design.total
-            last_gap, gap = gap, (self.error - bound - self._rounding) / (scale + TINY)
+            deviances = self._design.likelihood.deviance(newton.outputs, targets)
+            bounds = 2 * (self.slopes * (newton.outputs - targets)).sum(axis=1)
+            self.error, excess = float(weights @ deviances), float(weights @ (deviances - bounds))
+            scale = without_outliers(deviances, weights) + self._least_scale * self._design.total
+            last_gap, gap = gap, (excess - self._rounding) / (scale + TINY)
             if gap <= self._tolerance or last_gap / 2 < gap <= _NEGLIGIBLE:
                 return newton.theta
             width = max(width / _NARROWING, _NARROWEST * first_width)
-        warn_of_limit(_MOST_ROUNDS)
+        warn_of_limit()
         return newton.theta

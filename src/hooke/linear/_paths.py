@@ -138,7 +138,7 @@ def _least_squares(
             enough = 1e-3 * tolerance * max(error, 1e-6 * energy)
             step, image, is_done = model.proximal_steps(enough, _MOST_PROXIMAL_STEPS)
             if not is_done:
-                warn_of_limit(_MOST_PROXIMAL_STEPS)
+                warn_of_limit()
             weights = weights + step
             error = energy + float(np.vdot(weights, gradient + image - cross))
             points.append(Point(np.vstack([weights, start[-1]]), error))
@@ -171,6 +171,8 @@ def _screened(
         left = gammas[len(points) :]
         block = left[left >= _STRIDE * left[0]]
         working = _working_set(theta, entries, missed | (shrinkage.factors == 0), block[-1])
+        if 2 * len(working) > len(entries):  # screening no longer saves anything
+            return points + _restricted(design, design.matrix, shrinkage, theta, tolerance)(left)
         matrix, rows = design.matrix.columns(working), np.append(working, -1)
         found = _restricted(design, matrix, shrinkage.of(working), theta[rows], tolerance)(block)
         for gamma, point, entries in zip(block, found, entry_strengths(matrix, found), strict=True):

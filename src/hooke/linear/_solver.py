@@ -11,6 +11,7 @@ from hooke._common import Floats, Indices, lazy, row_blocks
 from hooke._statistics import standard_error
 from hooke._strengths import column_norms, inverse_norm_factors
 from hooke._threads import one_blas_thread
+from hooke.linear import _grids as grids
 from hooke.linear import _paths as paths
 from hooke.linear._design import Design, Fits
 from hooke.linear._leave_one_out import leave_one_out, left_out_residuals
@@ -18,7 +19,7 @@ from hooke.linear._problem import LinearProblem
 from hooke.linear._shrinkage import Shrinkage
 from hooke.linear._spectrum import Spectrum, decompose
 from hooke.penalties import GroupNorm, InputSparsity, Penalty, l1_share
-from hooke.search import Grid, Job, Score, class_resolution
+from hooke.search import Grid, Job, Score
 
 __all__ = ["Coefficients", "LinearProblem", "LinearSolver"]
 
@@ -39,6 +40,7 @@ class Accuracy(NamedTuple):
 
 # A validation error needs fewer digits than the model that the user keeps.
 _FOLD, _FINAL = Accuracy(1e10, 1e-7), Accuracy(1e6, 1e-17)
+_LEAD_IN = Accuracy(1e10, 1e-5)
 
 
 class Coefficients(NamedTuple):
@@ -135,7 +137,7 @@ class LinearSolver:
 
     def _first_pass(self, design: Design) -> Floats:
         """L2 weights from the training rows alone; for ridge, at the strength that GCV prefers."""
-        origin = self._origin(design)
+        origin = grids.row_curvature(self.problem, design)
         if not self.problem.has_closed_form:
             ones, start = np.ones(design.shape[1]), paths.null_model(design)
             return paths.smooth_path(design, ones, np.array([origin]), start, 1e-9).weights[0]
@@ -147,40 +149,10 @@ class LinearSolver:
         cost = spectrum.train_error(design, gammas) / np.maximum(1 - used, 1e-3) ** 2
         return spectrum.fits(design, gammas[[cost.argmin()]]).weights[0]
 
-    def _origin(self, design: Design) -> float:
-        """The curvature that one row gives a typical input."""
-        squares = self._input_squares(design)
-        typical = np.exp(np.log(squares).mean()) if len(squares) else 1.0
-        return self.problem.rows.mean_weight * float(f"{typical * design.null_curvature:.6g}")
-
-    def _input_squares(self, design: Design) -> Floats:
-        squares = design.mean_squares
-        if design.all_inputs.has_levels:
-            # A level's indicator is 1 in the rows that it concerns, however few they are.
-            squares = np.where(design.all_inputs.is_sparse, design.scale**-2, squares)
-        return squares[squares > 0]
-
     def grid(self) -> Grid:
-        design, problem, n_rows = self.whole, self.problem, self.problem.rows.n_independent
-        likelihood = problem.likelihood
-        resolution = (
-            class_resolution(problem.splits) if likelihood.has_classes and problem.splits else 0.0
-        )
         if self.is_l2 or not self.whole_shrinkage.is_norm:
-            origin = self._origin(design)
-            row = problem.rows.mean_weight * design.null_curvature
-            squares = row * self._input_squares(design)
-            lowest = 1e-6 * squares.min(initial=origin)
-            highest = max(1e6, 1e4 * n_rows) * squares.max(initial=origin)
-            if self.is_ridge:
-                return Grid(origin, 5, range(-15, int(5 * np.log10(100 * n_rows))), lowest, highest)
-            start = range(-1, int(3 * np.log10(10 * n_rows)))
-            return Grid(origin, 3, start, lowest, highest, resolution=resolution)
-        top, per_decade = self.zeroing_gamma(), 16 if likelihood.is_quadratic else 5
-        decades = 3 if likelihood.is_quadratic and n_rows > design.shape[1] else 2
-        return Grid(
-            top, per_decade, range(-decades * per_decade, 1), 1e-8 * top, top, resolution=resolution
-        )
+            return grids.smooth_grid(self.problem, self.whole, self.is_ridge)
+        return grids.sparse_grid(self.problem, self.zeroing_gamma())
 
     def zeroing_gamma(self) -> float:
         """The weakest strength at which every penalised weight is zero."""
@@ -220,7 +192,7 @@ class LinearSolver:
             # A cold start far down the path would make most inputs candidates at once.
             lead_in = self.zeroing_gamma() * 0.6 ** np.arange(1, 40)
             if len(lead_in := lead_in[lead_in > gammas[0]]):
-                self._warm_path(None, design, shrinkage, lead_in, _FOLD)
+                self._warm_path(None, design, shrinkage, lead_in, _LEAD_IN)
         return self._warm_path(None, design, shrinkage, gammas, accuracy)
 
     def start_from(self, gamma: float, models: Sequence[Coefficients]) -> None:

@@ -55,7 +55,7 @@ def sparse_ridge_path(
             _MOST_PRODUCTS,
         )
         if not is_done:
-            warn_of_limit(_MOST_PRODUCTS)
+            warn_of_limit()
         weights[k] = last = last + step
         errors[k] = energy + np.vdot(last, (image := times(last)) - 2 * pulls)
     return Fits(weights, np.tile(design.constant, (len(gammas), 1)), errors.clip(0) / design.total)
