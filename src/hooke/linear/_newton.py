@@ -132,7 +132,8 @@ class Newton:
                 terms = local.penalty.terms
                 growth = terms(theta[:-1] + step[:-1]) - terms(theta[:-1])
                 gain -= float((local.thresholds * growth).sum())
-            if abs(gain) <= self._negligible(value + floor, is_fresh):
+            size = value + floor - self._outliers_part()
+            if abs(gain) <= self._tolerance_now(is_fresh) * size + self._noise:
                 self.error = self._at.error + 2 * float(np.vdot(slope, step)) + gain
                 return theta + step
             length = self._advance(local, step, value, gain)
@@ -140,7 +141,9 @@ class Newton:
             if (is_lost_in_rounding and not self._has_flats) or (is_fresh and not length):
                 break
             if self._has_flats:
-                caution = self._caution * (0.1 if length == 1 else 1 / (length or TINY))
+                caution = self._caution * (
+                    0.1 if length == 1 else max(0.1 / (length + TINY), 1) ** 0.5
+                )
                 self._caution = min(max(caution, _LEAST_CAUTION), 1.0)
             if self._has_flats or self._is_cheap or not length or (length < 0.5 and not is_fresh):
                 self._steps.forget()
@@ -148,7 +151,7 @@ class Newton:
                 is_slow = length < 0.5 or gain > _SLOW * last_gain
                 self._steps.learn(length * step, self._gradient - slope, is_slow)
             last_gain = gain
-        if not gain <= _HARMLESS * (value + floor):
+        if not gain <= _HARMLESS * size:
             warn_of_limit()
         return self.theta
 
@@ -162,8 +165,25 @@ class Newton:
             if fall >= _SUFFICIENT * length * gain - _ROUNDING * value - self._noise:
                 self._accept(theta, trial)
                 return length
-            length /= 2 if length > 0.2 else 8
+            if self._has_flats and length == 1:
+                length = self._lowest_point(local, step, change, gain)
+            else:
+                length /= 2 if length > 0.2 else 8
         return 0.0
+
+    def _lowest_point(self, local: Local, step: Floats, change: Floats, gain: float) -> float:
+        """Along a step. Halving would jump over the narrow curved parts of the rows' losses."""
+        from scipy.optimize import brentq
+
+        weighted, stiffness = change * self._weights, np.vdot(local.ridge * step, step)
+
+        def slope(length: float) -> float:
+            slopes = self._likelihood.slope(self.outputs + length * change, self._targets)
+            return float(np.vdot(slopes - self._at.slopes, weighted) + length * stiffness - gain)
+
+        if not slope(1) > 0 < gain:
+            return 0.5
+        return min(brentq(slope, 0, 1, xtol=_SHORTEST, rtol=1e-4, disp=False), 0.99)
 
     def _value(self, local: Local, theta: Floats, at: _Evaluation) -> float:
         value = (at.error + np.vdot(local.ridge * theta, theta)) / 2
@@ -171,15 +191,18 @@ class Newton:
             value += (local.thresholds * local.penalty.terms(theta[:-1])).sum()
         return float(value)
 
-    def _negligible(self, value: float, is_fresh: bool) -> float:
-        """The gain below which a step is the last, where ``½E`` is `value`."""
-        tolerance, at = self._tolerance, self._at
-        if self._has_flats:  # an outlier adds much to E, and nothing to what can be gained
-            value -= (at.error - without_outliers(at.deviances, self._design.weights)) / 2
-        elif is_fresh and self._is_cheap and self._shrinkage.is_l1 and tolerance > _ROUGH:
-            # With the true Hessian, a step leaves about the square of what it gains.
-            tolerance = max(tolerance, tolerance**0.5 / 10)
-        return tolerance * value + self._noise
+    def _outliers_part(self) -> float:
+        """Of ``½E``. Under a robust loss it may be huge, and says nothing of what can be gained."""
+        if not self._has_flats:
+            return 0.0
+        return (self._at.error - without_outliers(self._at.deviances, self._design.weights)) / 2
+
+    def _tolerance_now(self, is_fresh: bool) -> float:
+        """With the true Hessian of a smooth loss, a step leaves about the square of its gain."""
+        is_true = is_fresh and self._is_cheap and self._shrinkage.is_l1 and not self._has_flats
+        return (
+            self._tolerance**0.5 / 10 if is_true and self._tolerance > _ROUGH else self._tolerance
+        )
 
     def _outputs_at(self, theta: Floats) -> Floats:
         outputs = outputs_of(self._matrix, theta, self._dtype)
