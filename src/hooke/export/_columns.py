@@ -42,9 +42,8 @@ def read_values(graph: Graph, columns: Sequence[Column], names: Mapping[str, str
             cells = graph.input(names[column.name], dtype, _DESCRIPTIONS[column.kind])
             found[j] = _levels(cells, column) if dtype is object else _numbers(cells, column)
     unread = next(iter(found.values()))  # nothing reads an ignored column's place
-    return (
-        np.concatenate([found.get(j, unread) for j in range(len(columns))]).in_rows(len(columns)).T
-    )  # type: ignore[attr-defined]
+    joined: Any = np.concatenate([found.get(j, unread) for j in range(len(columns))])
+    return joined.reshape(len(columns), -1).T
 
 
 def _numbers(cells: Any, column: Column) -> Any:
@@ -68,7 +67,7 @@ def _levels(cells: Tensor, column: Column) -> Any:
         values_int64s=list(spellings.values()),
         default_int64=int(UNSEEN),
     )
-    both = levels.astype(float).in_rows(2)
+    both = levels.astype(float).reshape(2, -1)
     level = np.where((written := both[0]) == UNSEEN, both[1], written)
     return np.where(level == _MISSING_LEVEL, np.nan, level)
 

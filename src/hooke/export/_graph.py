@@ -165,9 +165,9 @@ class Tensor(NDArrayOperatorsMixin):
     def T(self) -> "Tensor":
         return self.transpose(*reversed(range(self.ndim)))
 
-    def in_rows(self, count: int) -> "Tensor":
-        """From one dimension to `count` equal rows."""
-        return self.graph.add("Reshape", self, [count, -1], like=self.example.reshape(count, -1))
+    def reshape(self, *shape: int) -> "Tensor":
+        """The rows' place must be given as −1."""
+        return self.graph.add("Reshape", self, shape, like=self.example.reshape(shape))
 
 
 def _example(value: Any) -> Any:

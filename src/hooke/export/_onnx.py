@@ -76,11 +76,11 @@ def _input_names(columns: Sequence[str], outputs: Collection[str]) -> dict[str, 
 
 
 def _by_member(model: FittedModel, dense: Any, lookups: list[Any]) -> Any:
-    shared = dict.fromkeys(member.features for member in model.active)
-    inputs = {own: GraphInputs.of(dense, lookups, model.encoding.n_levels, own) for own in shared}
+    n_levels = model.encoding.n_levels
+    inputs = {own: GraphInputs.of(dense, lookups, n_levels, own) for own in model.features}
     found = []
-    for member in model.active:
-        outputs: Any = np.stack(member.outputs(inputs[member.features]))
+    outputs: Any
+    for member, outputs in model.member_outputs(inputs):
         if member.likelihood.has_classes:
             if outputs.shape[-1] == 1:  # two classes share the logit of the second
                 outputs = outputs * np.array([0.0, 1.0])

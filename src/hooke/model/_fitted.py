@@ -1,7 +1,7 @@
 """The fitted model: immutable, with no training rows and no solver."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -9,17 +9,22 @@ import numpy as np
 from hooke._common import Floats, Mask, lazy, row_blocks
 from hooke._likelihoods import Likelihood
 from hooke._threads import map_in_threads
+from hooke.model._features import Features
 from hooke.model._intervals import NO_INTERVALS, FixedWidth, Intervals, check_level
 from hooke.model._member import Member, first_layer_inputs
 from hooke.model._network import Inputs
 from hooke.model._noise import disagreement
 from hooke.model._record import Origin, Record
+from hooke.model._stack import Stack
 from hooke.tables._encoding import Encoding
 
 _MANY_ROWS = 20_000
-"""From here on networks predict in float32. It is twice as fast, but a row's last digits may
-then depend on its position."""
-_BLOCK_CELLS = 1 << 20
+"""From here on networks predict in float32, which is twice as fast. A prediction then differs
+from that for the row alone by about a millionth of the target's spread."""
+_STEEPEST_RAMP = 300
+"""A ramp magnifies the rounding of its input by about its offset. Past this, float64 is kept."""
+_BLOCK_BYTES = 1 << 21
+"""Few enough that a block's hidden layers stay in the cache."""
 
 ByMember: TypeAlias = list[tuple[float, Floats]]
 """Each member's share, and its predictions of shape (networks, rows, outputs)."""
@@ -150,19 +155,49 @@ class FittedModel:
         return member.outputs(first_layer_inputs(self.encoding, member.features, values, float))[0]
 
     def by_member(self, values: Any, dtype: type = float) -> ByMember:
-        """Members that share features share the work."""
-        inputs: dict[int, Inputs] = {}
-        found = []
-        # The widest member comes first, so that ramps are made only if some member reads them.
-        for member in sorted(self.active, key=lambda member: -member.n_inputs):
-            if (key := id(member.features)) not in inputs:
-                has_ramps = member.n_inputs > len(self.encoding.sources)
-                inputs[key] = first_layer_inputs(
-                    self.encoding, member.features, values, dtype, has_ramps
-                )
-            networks = np.array(member.predictions(inputs[key]))
-            found.append((member.share, self.bounded(networks)))
-        return found
+        """Every network's predictions. Members that share features share the work."""
+        inputs = {
+            features: first_layer_inputs(self.encoding, features, values, dtype, has_ramps)
+            for features, has_ramps in self.features.items()
+        }
+        return [
+            (member.share, self.bounded(member.likelihood.predictions(outputs)))
+            for member, outputs in self.member_outputs(inputs)
+        ]
+
+    @lazy
+    def features(self) -> dict[Features, bool]:
+        """Those of the members that have a share, and whether any of them reads the ramps."""
+        wide = {m.features for m in self.active if m.n_inputs > len(self.encoding.sources)}
+        return {member.features: member.features in wide for member in self.active}
+
+    @lazy
+    def _stacks(self) -> list[tuple[list[Member], Stack]]:
+        alike: dict[tuple[Any, ...], list[Member]] = {}
+        for member in self.active:
+            first = member.networks[0]
+            key = member.features, member.n_inputs, len(first.coefs_), first.activation
+            alike.setdefault(key, []).append(member)
+        return [(some, Stack.of([n for m in some for n in m.networks])) for some in alike.values()]
+
+    @lazy
+    def _suits_float32(self) -> bool:
+        ramps = [own.ramps for own, has_ramps in self.features.items() if has_ramps and own.ramps]
+        return all(np.abs(own.matrix.offsets).max() < _STEEPEST_RAMP for own in ramps)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def member_outputs(self, inputs: Mapping[Features, Inputs]) -> Iterator[tuple[Member, Floats]]:
+        """Before the inverse link, with shape (networks, rows, outputs)."""
+        for members, stack in self._stacks:
+            features = members[0].features
+            is_single = features.scale is not None and inputs[features].dense.dtype == np.float32
+            found = (stack.single if is_single else stack).outputs(inputs[features])
+            outputs, start = found.astype(float, copy=False), 0
+            for member in members:
+                own = outputs[start : (start := start + len(member.networks))]
+                yield member, own * member.scaling.scale + member.scaling.center
 
     def bounded(self, predictions: Floats) -> Floats:
         return predictions.clip(*self.bounds) if self.bounds else predictions
@@ -171,9 +206,10 @@ class FittedModel:
         self, finish: Callable[[slice, ByMember], Floats], values: Any, n_jobs: int | None
     ) -> Floats:
         n_rows = values.shape[0]
-        dtype = np.float32 if n_rows > _MANY_ROWS else float
         width = max(self.encoding.n_dense, 256) if isinstance(values, np.ndarray) else 256
-        blocks = row_blocks(n_rows, width, _BLOCK_CELLS, least=64) or [slice(0)]
+        dtype: type = np.float32 if n_rows > _MANY_ROWS and self._suits_float32 else float
+        cells = _BLOCK_BYTES // np.dtype(dtype).itemsize
+        blocks = row_blocks(n_rows, width, cells, least=64) or [slice(0)]
 
         def one(rows: slice) -> Floats:
             return finish(rows, self.by_member(values[rows], dtype))
