@@ -8,7 +8,7 @@ from hooke._common import Floats, Indices
 from hooke._statistics import TINY
 from hooke.linear._iterative import warn_of_limit
 
-_JITTER = 1e-13
+JITTER = 1e-13
 """The size of rounding errors, relative to the diagonal or to the largest pull."""
 _OPTIMAL = 1e-10
 """A zero weight stays while its pull exceeds its threshold by less than this share."""
@@ -27,8 +27,8 @@ class ActiveSet:
         self, gram: Floats, ridge: Floats, cross: Floats, thresholds: Floats, start: Floats
     ) -> None:
         self._cross, self._thresholds, self._has_free = cross, thresholds, not thresholds.all()
-        self._noise = _JITTER * np.abs(cross).max(initial=0)
-        self._gram, self._ridge = gram, ridge + _JITTER * gram.diagonal() + TINY
+        self._noise = JITTER * np.abs(cross).max(initial=0)
+        self._gram, self._ridge = gram, ridge + JITTER * gram.diagonal() + TINY
         active = np.flatnonzero(start)
         # Small weights are the likeliest to leave, which is cheapest from the end.
         active = active[np.argsort(-np.abs(start[active]))]

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from hooke._common import Floats, HookeWarning, Mask
+from hooke._statistics import TINY
+from hooke.linear._shrinkage import is_norm
 from hooke.penalties import L1, Penalty
 from hooke.search import stop_if_interrupted
 
@@ -78,16 +80,27 @@ class Quadratic:
     penalty: Penalty
 
     def rough_step(self) -> Floats:
-        """For L1, proximal steps find the signs, and then conjugate gradients the sizes."""
-        step, image, _ = self.proximal_steps()
-        if type(self.penalty) is not L1:
+        """Under a norm, proximal steps find the zeros, and then conjugate gradients the rest."""
+        step, image, _ = self.proximal_steps(until_settled=is_norm(self.penalty))
+        if not is_norm(self.penalty):
             return step
-        limits = np.zeros_like(step)
-        limits[: len(self.thresholds)] = self.thresholds
-        signs, crossings = np.sign(self.theta + step) * (limits > 0), 0
+        is_l1, point, limits = type(self.penalty) is L1, self.theta + step, np.zeros_like(step)
+        limits[: len(self.thresholds)], crossings = self.thresholds, 0
+
+        def by_group(values: Floats) -> Floats:
+            return values if is_l1 else np.einsum("ik->i", values)[:, None]
+
+        norms = np.sqrt(by_group(point**2))
+        outward = point / (norms + TINY) * (limits > 0)
+        # Away from zero a norm is smooth. It bends only across its own direction.
+        bend = 0.0 if is_l1 else limits / np.where(norms > 0, norms, np.inf)
+
+        def times(direction: Floats) -> Floats:
+            across = 0 if is_l1 else bend * (direction - outward * by_group(outward * direction))
+            return self.times(direction) + across
 
         def passing(further: Floats) -> Mask:
-            return (self.theta + step + further) * signs < 0
+            return by_group((point + further) * outward) < 0
 
         def gives_up(further: Floats) -> bool:
             nonlocal crossings
@@ -95,12 +108,13 @@ class Quadratic:
             return crossings > _MOST_CROSSINGS
 
         def value(step: Floats, image: Floats) -> float:
-            shift = limits * (np.abs(self.theta + step) - np.abs(self.theta))
-            return float(np.vdot(self.gradient + image / 2, step) + shift.sum())
+            growth = self.penalty.terms(self.theta + step) - self.penalty.terms(self.theta)
+            return float(np.vdot(self.gradient + image / 2, step) + np.vdot(limits, growth))
 
-        inverse = self.inverse * ((signs != 0) | (limits == 0))
-        goal = -(self.gradient + image + limits * signs)
-        further, _ = conjugate_gradients(self.times, inverse.__mul__, goal, gives_up=gives_up)
+        inverse = self.inverse * ((norms > 0) | (limits == 0))
+        inverse /= 1 + inverse * bend * (1 - outward**2)
+        goal = -(self.gradient + image + limits * outward)
+        further, _ = conjugate_gradients(times, inverse.__mul__, goal, gives_up=gives_up)
         to_beat = value(step, image)
         for length in (1, 0.3, 0.1, 0.01):
             trial = np.where(passing(length * further), -self.theta, step + length * further)
@@ -109,10 +123,11 @@ class Quadratic:
         return step
 
     def proximal_steps(
-        self, enough: float | None = None, most: int = MOST_PRODUCTS
+        self, enough: float | None = None, most: int = MOST_PRODUCTS, until_settled: bool = False
     ) -> tuple[Floats, Floats, bool]:
         """FISTA with restarts, until a move's square is at most `enough`, or by default roughly.
 
+        With `until_settled`, it goes on until the zeros, and under L1 the signs, stay the same.
         Returns the step, its product with ``H``, and whether `most` products sufficed.
         """
         step = image = ahead = ahead_image = np.zeros_like(self.theta)
@@ -121,6 +136,8 @@ class Quadratic:
         if not is_l1:
             inverse = self._pooled_inverse()
         diagonal = 1 / np.where(inverse > 0, inverse, np.inf)
+        pattern_of: Operator = np.sign if is_l1 else np.logical_not
+        pattern = pattern_of(self.theta)
         for _ in range(most):
             stop_if_interrupted()
             sizes = rate * inverse
@@ -133,15 +150,15 @@ class Quadratic:
             if rate * np.vdot(move, change) > (1 + 1e-9) * (size := np.vdot(move, pushed)):
                 rate /= 2
                 continue
-            if is_l1:
-                is_same = np.array_equal(np.sign(self.theta + new), np.sign(self.theta + step))
-                settled = (settled + 1) * is_same
+            if until_settled:
+                last_pattern, pattern = pattern, pattern_of(self.theta + new)
+                settled = (settled + 1) * np.array_equal(pattern, last_pattern)
             run = 0 if np.vdot(pushed, new - step) < 0 else run + 1
             momentum, new_image = run / (run + 3), ahead_image + change
             ahead, step = new + momentum * (new - step), new
             ahead_image, image = new_image + momentum * (new_image - image), new_image
             enough = ROUGHLY * size / rate**2 if enough is None else enough
-            if settled == _SETTLED or (not is_l1 and size / rate**2 <= enough):
+            if settled == _SETTLED or (not until_settled and size / rate**2 <= enough):
                 return step, image, True
         return step, image, False
 

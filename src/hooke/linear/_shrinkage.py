@@ -8,6 +8,11 @@ from hooke._common import Floats, Indices
 from hooke.penalties import L1, GroupNorm, Penalty
 
 
+def is_norm(penalty: Penalty) -> bool:
+    """Whether it is L1, or the norm of each input's weights."""
+    return type(penalty) is L1 or (type(penalty) is GroupNorm and penalty == GroupNorm())
+
+
 class Shrinkage(NamedTuple):
     """``R(w) = Σ factor · (share · terms(w) + (1 − share) · w²)``, with a factor for each input."""
 
@@ -23,7 +28,7 @@ class Shrinkage(NamedTuple):
     @property
     def is_norm(self) -> bool:
         """Whether `entry_strengths` is exact."""
-        return self.is_l1 or type(self.penalty) is GroupNorm
+        return is_norm(self.penalty)
 
     def of(self, inputs: Indices) -> "Shrinkage":
         return self._replace(factors=self.factors[inputs])

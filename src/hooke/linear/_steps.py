@@ -8,7 +8,7 @@ from scipy.linalg.lapack import dpotrs
 
 from hooke._common import Floats
 from hooke._statistics import TINY
-from hooke.linear._active_set import ActiveSet
+from hooke.linear._active_set import JITTER, ActiveSet
 from hooke.linear._hessian import Hessian
 from hooke.linear._iterative import Operator, Quadratic, conjugate_gradients
 from hooke.penalties import L1, Penalty
@@ -114,7 +114,10 @@ class ExactSteps:
         minimum, limits = np.zeros_like(theta), np.zeros(shape)
         limits[:, :-1] = local.thresholds.T
         cross = hessian @ theta + added * theta - gradient
-        ActiveSet(hessian, added, cross, limits.ravel(), theta).solve(1.0, minimum)
+        # The active set adds its own jitter, which here must damp the step and not shrink θ.
+        ActiveSet(hessian, added - JITTER * hessian.diagonal(), cross, limits.ravel(), theta).solve(
+            1.0, minimum
+        )
         return (minimum - theta).reshape(shape).T
 
     def forget(self) -> None:
