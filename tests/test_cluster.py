@@ -88,6 +88,14 @@ def test_tune_gives_the_same_answer(client, regression):
     assert sum(tasks_done(client).values()) > before
 
 
+def test_one_thread_is_enough(client, regression):
+    X, y = regression
+    model = hooke.MLPRegressor((4,), penalty="l2", max_steps=100, n_jobs=1)
+    alone = model.fit(X, y).predict(X)
+    with joblib.parallel_config(backend="dask"):
+        assert_array_equal(model.fit(X, y).predict(X), alone)
+
+
 def test_a_worker_killed_midway_changes_nothing(client, regression):
     X, y = regression
     model = hooke.MLPRegressor((32,), gamma=np.logspace(-2, 3, 8), max_steps=5000)

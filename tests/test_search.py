@@ -11,7 +11,16 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from hooke import HookeWarning, LinearClassifier, LinearRegressor
-from hooke.search import Grid, TrainingData, Workers, hold_out, make_splits, score_rows, search
+from hooke.search import (
+    Grid,
+    TrainingData,
+    Workers,
+    blend_shares,
+    hold_out,
+    make_splits,
+    score_rows,
+    search,
+)
 
 
 @dataclass
@@ -129,3 +138,79 @@ def test_a_weight_is_a_count_of_rows(regression, random, penalty):
     assert LinearRegressor(penalty).fit(X, y, 1e6 * counts).gamma_ == pytest.approx(
         1e6 * weighted.gamma_
     )
+
+
+def ratings(random, n_rows):
+    shop, day = random.integers(40, size=n_rows), random.integers(2, size=n_rows)
+    rating = np.clip(
+        (3 + random.normal(0, 0.4, 40)[shop] + random.normal(size=n_rows)).round(), 1, 5
+    )
+    return np.column_stack([shop, day]).astype(float), rating[:, None]
+
+
+@pytest.mark.parametrize("n_rows", [150, 3000])
+@pytest.mark.parametrize("times", [1, 3])
+def test_chance_repeats_are_independent_and_only_true_copies_stay_together(random, n_rows, times):
+    X, y = (np.tile(part, (times, 1)) for part in ratings(random, n_rows))
+    data = TrainingData(X, y, np.ones(len(y)), False)
+    assert data.n_distinct < n_rows == data.n_independent
+
+
+def test_a_rule_with_no_noise_on_few_inputs_is_not_taken_for_copies(random):
+    X, _ = ratings(random, 1000)
+    assert TrainingData(X, X[:, :1] % 3, np.ones(1000), True).n_independent == 1000
+
+
+@pytest.mark.parametrize("is_coarse", [False, True])
+def test_some_copied_rows_are_found(random, is_coarse):
+    X = ratings(random, 500)[0] if is_coarse else random.normal(size=(500, 2))
+    y = random.normal(size=(500, 1)) if is_coarse else random.integers(2, size=(500, 1)) * 1.0
+    rows = np.append(np.arange(500), random.integers(500, size=300))
+    assert TrainingData(X[rows], y[rows], np.ones(800), False).n_independent == 500
+
+
+@dataclass
+class Cliff(Valley):
+    """Overfitted below γ = 4, constant above 7, and good only in between."""
+
+    def scores(self, jobs):
+        scores = zip(jobs, super().scores(jobs), strict=True)
+        return [score._replace(is_constant=job.gamma > 7) for job, score in scores]
+
+
+def test_the_search_looks_inside_the_jump_from_overfitted_to_constant():
+    result = explore(Cliff(lambda gamma: 1 if gamma > 7 else 0.8 if gamma > 4 else 1.5))
+    assert 4 < result.gamma < 7
+
+
+@dataclass
+class Noisy(Valley):
+    noise: float = 0.0
+
+    def grid(self):
+        return Grid(1.0, 2, range(-4, 3, 2), 1e-6, 1e6, first_splits=1, least_splits=1)
+
+    def scores(self, jobs):
+        def rows(job):
+            random = np.random.default_rng([job.split, round(1e6 * job.gamma)])
+            return self.error(job.gamma) + self.noise * random.normal(size=50)
+
+        return [score_rows(rows(job), np.ones(50), 0.0) for job in jobs]
+
+
+@pytest.mark.parametrize(("noise", "n_splits"), [(0.001, 1), (1.0, 5)])
+def test_more_folds_are_spent_only_where_the_choice_is_within_the_noise(noise, n_splits):
+    result = explore(Noisy(lambda gamma: 2 + 0.1 * np.log10(gamma) ** 2, noise=noise))
+    assert result.n_splits[result.index] == n_splits
+
+
+def test_a_verdict_on_noise_claims_nothing(random):
+    verdict = LinearRegressor().fit(random.normal(size=(200, 30)), random.normal(size=200)).verdict_
+    assert "no lower than a constant" in verdict or "higher than a constant" in verdict
+
+
+def test_blending_finds_the_mixture_that_made_the_target(random):
+    candidates = random.normal(size=(4, 500))
+    target = 0.75 * candidates[1] + 0.25 * candidates[3]
+    shares = blend_shares(candidates, lambda blends: ((blends - target) ** 2).mean(axis=1))
+    assert_allclose(shares, [0, 0.75, 0, 0.25])

@@ -13,13 +13,36 @@ from hooke._common import Array, check_choice
 
 GroupSum = Callable[[Array], Array]
 """Sums an array over each group of weights; the result broadcasts against the array."""
+_LEAST_SQUARE = 1e-36
+"""Keeps a group's norm above zero in float32, where its gradient would be NaN."""
 
 
 class Penalty(ABC):
-    """A penalty on weights. A new one is a dataclass with `terms` and `prox`."""
+    """A penalty on weights. A new one is a dataclass with `terms` and `prox`.
+
+    Written with operators and methods that NumPy, JAX and PyTorch share, it works in linear
+    models, networks and `hooke.torch` alike.
+
+    Attributes
+    ----------
+    sparse : bool
+        Whether it sets weights to exactly zero.
+
+    Examples
+    --------
+    >>> @dataclass
+    ... class NonnegativeLasso(Penalty):
+    ...     sparse = True
+    ...     def terms(self, w):
+    ...         return abs(w)
+    ...     def prox(self, w, step):
+    ...         return (w - step).clip(0)
+    >>> import numpy as np
+    >>> NonnegativeLasso().prox(np.array([-1.0, 3.0]), 0.5)
+    array([0. , 2.5])
+    """
 
     sparse: ClassVar[bool] = False
-    """Whether it sets weights to exactly zero."""
 
     @abstractmethod
     def terms(self, w: Array) -> Array:
@@ -67,7 +90,14 @@ class Penalty(ABC):
 
 @dataclass
 class L2(Penalty):
-    """Weight decay: ``R(w) = Σ w²``, with no ½."""
+    """Weight decay: ``R(w) = Σ w²``, with no ½.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> float(L2().value(np.array([3.0, -4.0])))
+    25.0
+    """
 
     def terms(self, w: Array) -> Array:
         return w * w
@@ -78,7 +108,14 @@ class L2(Penalty):
 
 @dataclass
 class L1(Penalty):
-    """The lasso: ``R(w) = Σ |w|``."""
+    """The lasso: ``R(w) = Σ |w|``. It sets small weights to exactly zero.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> L1().prox(np.array([0.2, -4.0]), 1.0)
+    array([ 0., -3.])
+    """
 
     sparse = True
 
@@ -91,7 +128,19 @@ class L1(Penalty):
 
 @dataclass
 class ElasticNet(Penalty):
-    """``R(w) = ρ Σ |w| + (1 − ρ) Σ w²``, where ρ is `l1_ratio`."""
+    """``R(w) = ρ Σ |w| + (1 − ρ) Σ w²``, where ρ is `l1_ratio`.
+
+    Parameters
+    ----------
+    l1_ratio : float
+        From 0, which is L2, to 1, which is L1.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> float(ElasticNet(0.5).value(np.array([3.0, -4.0])))
+    16.0
+    """
 
     l1_ratio: float = 0.5
     sparse = True
@@ -129,7 +178,7 @@ class GroupNorm(Penalty):
         return self.group_sum(per_weight) / sizes
 
     def _norms(self, w: Array) -> Array:
-        return array_namespace(w).sqrt(self.group_sum(w * w) + 1e-36)
+        return array_namespace(w).sqrt(self.group_sum(w * w) + _LEAST_SQUARE)
 
 
 @dataclass
@@ -138,6 +187,13 @@ class InputSparsity(Penalty):
 
     A first pass on the same training rows sets each ``c_j`` to the inverse of that input's
     relative norm. For a linear model this is the adaptive lasso (Zou, 2006).
+
+    Examples
+    --------
+    >>> from hooke import LinearRegressor
+    >>> X = [[0, 1], [1, 0], [2, 0], [3, 1]]
+    >>> LinearRegressor(InputSparsity(), gamma=0.1).fit(X, [0, 2, 4, 6]).get_support()
+    array([ True, False])
     """
 
     sparse = True
@@ -173,13 +229,20 @@ class GaussianPrior(L2):
 
     Parameters
     ----------
-    mean
+    mean : float, array, list of arrays, or fitted model
         A number, or weights in the user's units: shaped like ``coef_`` for a linear model, like
-        ``coefs_`` for a network. A network also takes an earlier fitted model or one of its
-        ``networks_``; a PyTorch module takes a module or a state dict.
-    covariance
+        ``coefs_`` for a network. Or an earlier fitted model, or one of its ``networks_``. A
+        PyTorch module takes a module or a state dict.
+    covariance : float, array or list
         A variance, or one per weight. A linear model also takes a full matrix, a network a list
         with one entry per layer.
+
+    Examples
+    --------
+    >>> from hooke import LinearRegressor
+    >>> model = LinearRegressor(GaussianPrior(mean=4.0), gamma=2.0)
+    >>> model.fit([[-1], [0], [1]], [-2, 0, 2]).coef_.round(6)  # half way from the data's 2
+    array([3.])
     """
 
     mean: Any = 0.0

@@ -12,8 +12,9 @@ from sklearn.linear_model import Ridge
 
 from hooke import LinearClassifier, MLPClassifier, MLPRegressor
 from hooke._likelihoods import Categorical, SquaredError
-from hooke.model._network import Network
+from hooke.model._network import Inputs, Network
 from hooke.network import _devices as devices
+from hooke.network import _runs as runs
 
 QUICK = {"hidden_layer_sizes": (8,), "max_steps": 300, "ensemble": 2}
 
@@ -133,6 +134,42 @@ def test_stacked_networks_agree_with_single_ones(regression, monkeypatch, penalt
 def test_a_missing_gpu_is_named(regression):
     with pytest.raises(ValueError, match="sees no GPU"):
         MLPRegressor(device="gpu").fit(*regression)
+
+
+def test_a_full_gpu_falls_back_to_the_cpu(regression, monkeypatch):
+    def train(spec, runs, plan, batch_size, on_gpu):
+        if on_gpu:
+            raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+        return real(spec, runs, plan, batch_size, on_gpu)
+
+    (X, y), real, model = regression, runs.train, MLPRegressor(penalty="l2", **QUICK)
+    expected = model.fit(X, y).predict(X)
+    monkeypatch.setattr(devices, "stacking_memory", lambda device, work: 1 << 25)
+    monkeypatch.setattr(runs, "train", train)
+    assert_array_equal(model.fit(X, y).predict(X), expected)
+
+
+@pytest.mark.skipif(jax.default_backend() != "gpu", reason="JAX sees no GPU")
+@pytest.mark.parametrize("penalty", ["auto", "l2", "l1", "inputs"])
+def test_the_gpu_agrees_with_the_cpu(random, penalty):
+    X = random.normal(size=(600, 4))
+    y = np.sin(X[:, 0]) + X[:, 1] + 0.3 * random.normal(size=600)
+    cpu, gpu = (MLPRegressor(penalty=penalty, device=d, **QUICK).fit(X, y) for d in ("cpu", "gpu"))
+    assert gpu.search_.error == pytest.approx(cpu.search_.error, rel=0.05)
+    assert np.std(gpu.predict(X) - cpu.predict(X)) < 0.05
+
+
+def test_looked_up_levels_equal_their_indicators(random):
+    levels = np.column_stack([random.integers(-1, 5, 20), random.integers(5, 9, 20)])
+    dense, ramps, weights, slope = (
+        random.normal(size=s) for s in [(20, 2), (20, 3), (14, 4), (20, 4)]
+    )
+    indicators = (levels[:, :, None] == np.arange(9)).sum(axis=1)
+    matrix = np.hstack([dense, indicators, ramps])
+    for xp in (np, jnp):
+        inputs = Inputs(xp.asarray(dense), xp.asarray(levels), 9, xp.asarray(ramps))
+        assert_allclose(inputs @ xp.asarray(weights), matrix @ weights, atol=1e-2)
+        assert_allclose(inputs.transposed_times(xp.asarray(slope)), matrix.T @ slope, atol=1e-2)
 
 
 def test_ctrl_c_stops_a_long_fit_and_keeps_the_earlier_model(regression):

@@ -115,6 +115,16 @@ def test_named_layer_factors_have_geometric_mean_one(regression, factors):
     assert np.prod(model.layer_factors_) == pytest.approx(1)
 
 
+def test_auto_layer_factors_are_the_best_of_their_family(random):
+    X = random.uniform(-1, 1, (300, 1))
+    y = np.sin(12 * X[:, 0]) + 0.05 * random.normal(size=300)
+    model = MLPRegressor(gamma=[0.3], cv=3, layer_factors="auto", **SMALL | {"max_steps": 2000})
+    chosen, error = model.fit(X, y).layer_factors_, model.search_.error
+    assert chosen[0] < 1 < chosen[1]  # fast waves need large weights in the first layer
+    assert error == model.set_params(layer_factors=chosen).fit(X, y).search_.error
+    assert error < 0.8 * model.set_params(layer_factors=None).fit(X, y).search_.error
+
+
 def test_relu_is_told_that_layer_factors_only_multiply(regression):
     with pytest.warns(HookeWarning, match="only through their product"):
         MLPRegressor((4,), "relu", gamma=1.0, layer_factors=[1, 2], max_steps=10).fit(*regression)

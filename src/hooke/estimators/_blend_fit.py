@@ -3,13 +3,14 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from hooke._common import Floats
 from hooke.estimators import _blend_rows as rows
 from hooke.estimators._blend_members import Priors
+from hooke.estimators._blend_shares import Option, averaged, choose_shares, options_of
 from hooke.estimators._exact_members import AdditiveSolver, constant_member
 from hooke.estimators._linear_members import as_member
 from hooke.estimators._network_fit import (
@@ -20,26 +21,13 @@ from hooke.estimators._network_fit import (
 )
 from hooke.estimators._task import Outcome, Task
 from hooke.linear._solver import Coefficients, LinearSolver
-from hooke.model._fitted import Bounds
 from hooke.model._member import Member
 from hooke.model._record import BlendEntry
 from hooke.network._solver import NetworkSolver
-from hooke.search import HeldOut, Trial, Validation, Workers, blend_shares
+from hooke.search import Trial, Workers
 
 FINAL_NETWORKS = 8
 """In all, if networks have the whole share."""
-_WORTH_COLUMNS = 1.02
-"""The input-selecting network stands alone unless its error is more than this times the blend's."""
-
-
-class _Option(NamedTuple):
-    """A member at one strength. The constant has no solver."""
-
-    name: str
-    solver: Any
-    gamma: float | None
-    predictions: Any = None
-    """For the held-out rows."""
 
 
 def fit_blend(
@@ -54,21 +42,15 @@ def fit_blend(
     linear = next(trial for trial in trials if trial.name == "linear")
     trials = [trial for trial in trials if trial.name.split()[0] in names]
 
-    constant = _Option("constant", None, None, validation.constant_predictions(held_out))
+    constant = Option("constant", None, None, validation.constant_predictions(held_out))
     offered = [constant] * ("constant" in names)
-    offered += [option for trial in trials for option in _options(trial, bounds)]
+    offered += [option for trial in trials for option in options_of(trial, bounds)]
     errors = [validation.error(option.predictions, held_out) for option in offered]
-    shares, predictions = _blended(offered, validation, held_out)
-    if any(is_selecting := [option.name == "inputs" for option in offered]):
-        # A model that does without columns is worth a small loss.
-        alone = _blended(offered, validation, held_out, np.flatnonzero(is_selecting))
-        if validation.error(alone[1], held_out) <= _WORTH_COLUMNS * validation.error(
-            predictions, held_out
-        ):
-            shares, predictions = alone
+    shares = choose_shares(offered, validation, held_out)
+    predictions = averaged(offered, shares)
 
     # The attributes describe the heaviest network, or the best one if no network has a share.
-    networks = [k for k, option in enumerate(offered) if isinstance(option.solver, NetworkSolver)]
+    networks = [k for k, option in enumerate(offered) if option.is_network]
     lead = max(networks, key=lambda k: (shares[k], -errors[k]))
     order = [lead, *(k for k in np.argsort(-shares, kind="stable") if shares[k] and k != lead)]
     baseline = validation.error(constant.predictions, held_out)
@@ -92,7 +74,7 @@ def fit_blend(
     return rows.unbalanced(outcome, sizes)
 
 
-def _fold_member(priors: Priors, trials: Mapping[str, Trial[Any]], option: _Option) -> Member:
+def _fold_member(priors: Priors, trials: Mapping[str, Trial[Any]], option: Option) -> Member:
     encoding = priors.task.encoding
     if option.gamma is None:
         return constant_member(priors.folds.validation, encoding)
@@ -113,44 +95,14 @@ def refit_blend(
         m.name: priors.solver(m.name, None if task.classes is not None else m.likelihood)
         for m in chosen
     }
-    again = [_Option(member.name, solvers[member.name], member.gamma) for member in chosen]
+    again = [Option(member.name, solvers[member.name], member.gamma) for member in chosen]
     members = _refit(priors, again, np.array([member.share for member in chosen]), workers)
     record = describe(again[0].solver, members[0], float(again[0].gamma or 0))
     return rows.unbalanced(Outcome(members, record, bounds=target_bounds(task.data)), sizes)
 
 
-def _options(trial: Trial[Any], bounds: Bounds | None) -> list[_Option]:
-    """A network offers each strength that reached every split, for their average is steadier."""
-    result = trial.result
-    gammas = [result.gamma]
-    if isinstance(trial.solver, NetworkSolver):
-        is_whole = (result.n_splits == trial.solver.n_splits) & np.isfinite(result.validation_error)
-        is_whole[: result.index if result.rule == "1se" else 0] = False
-        whole = result.gammas[is_whole].tolist()
-        gammas += [g for g in whole if g != result.gamma and not trial.table[g][0].is_constant]
-    found = [trial.predictions(gamma) for gamma in gammas]
-    found = found if bounds is None else [predictions.clip(*bounds) for predictions in found]
-    return [_Option(trial.name, trial.solver, *pair) for pair in zip(gammas, found, strict=True)]
-
-
-def _blended(
-    offered: Sequence[_Option], validation: Validation, held_out: HeldOut, among: Any = slice(None)
-) -> tuple[Floats, Any]:
-    """The shares of the best blend of some options, and its held-out predictions."""
-    likelihood, weights = validation.likelihood, held_out.weights / held_out.weights.sum()
-    parts = [likelihood.essentials(option.predictions, held_out.targets)[0] for option in offered]
-
-    def errors(averages: Floats) -> Floats:
-        # Not BLAS, so that a near tie falls the same way on any number of threads.
-        return np.einsum("ci,i->c", likelihood.errors(averages, held_out.targets), weights)
-
-    shares = np.zeros(len(offered))
-    shares[among] = blend_shares(np.array(parts)[among], errors)
-    return shares, sum(shares[k] * offered[k].predictions for k in np.flatnonzero(shares))
-
-
 def _refit(
-    priors: Priors, chosen: Sequence[_Option], shares: Floats, workers: Workers
+    priors: Priors, chosen: Sequence[Option], shares: Floats, workers: Workers
 ) -> list[Member]:
     """On all rows. A heavier member gets more networks, and no two networks share a seed."""
     task = priors.task
@@ -182,7 +134,7 @@ def _refit_linear(solver: LinearSolver, gamma: float) -> Coefficients:
 
 
 def _entries(
-    offered: Sequence[_Option], shares: Floats, errors: Sequence[float]
+    offered: Sequence[Option], shares: Floats, errors: Sequence[float]
 ) -> list[BlendEntry]:
     """Heaviest first. A member with no share is listed once, at its chosen strength."""
     entries: list[BlendEntry] = []

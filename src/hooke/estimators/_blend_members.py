@@ -63,9 +63,11 @@ class Priors:
             if likelihood != problem.likelihood:
                 problem = replace(problem, likelihood=likelihood)
             return replace(self._linear, problem=problem, penalty=L1() if "lasso" in name else L2())
-        solver = make_solver(self.task, self.options, self.folds, _NETWORKS[kind]())
+        solver = make_solver(
+            self.task, self.options, self.folds, _NETWORKS[kind](), is_blended=True
+        )
         plan = solver.plan if self.options.max_steps else solver.plan.for_blending()
-        return replace(solver, plan=plan, likelihood=likelihood, least_splits=None, is_blended=True)
+        return replace(solver, plan=plan, likelihood=likelihood)
 
     def trials(self, allowed: Collection[str]) -> list[Trial[Any]]:
         """The simplest first. The linear model is among them even if it is only a baseline."""
@@ -118,7 +120,12 @@ class Priors:
         is_new = "inputs" in allowed and all(trial.name != "inputs" for trial in trials)
         if is_new and self._has_many_columns and self._has_idle_columns(trials, best):
             found["inputs"] = None
-        if self.task.likelihood.is_quadratic and (huber := self._huber_for_outliers(best)):
+        is_skewed = any("log link" in trial.name for trial in trials)
+        if (
+            self.task.likelihood.is_quadratic
+            and not is_skewed
+            and (huber := self._huber_for_outliers(best))
+        ):
             kinds = dict.fromkeys((best.name.split()[0], "linear"))
             found |= {f"{kind} (robust)": huber for kind in kinds if kind in allowed}
         return found

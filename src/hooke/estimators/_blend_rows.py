@@ -14,7 +14,7 @@ from hooke.model._member import Member
 from hooke.search import Validation, default_split_count
 from hooke.tables._targets import stray_targets
 
-VALIDATION_ROWS = 2000
+VALIDATION_ROWS = 1600
 """For Gaussian noise. Rare classes and heavy tails get more."""
 
 

@@ -158,6 +158,7 @@ class _MLP(Estimator):
             self.ensemble,
             bool(self.standardize),
             self.device,
+            self.n_jobs,
         )
 
     def _fit(self, task: Task, grid: Grid, workers: Workers) -> Outcome:

@@ -57,6 +57,7 @@ class NetworkOptions:
     ensemble: int | None
     standardize: bool
     device: str
+    n_jobs: int | None
 
     @property
     def searches_layers(self) -> bool:
@@ -108,23 +109,34 @@ def make_folds(
 
 
 def make_solver(
-    task: Task, options: NetworkOptions, folds: Folds, penalty: Penalty, mean: Any = None
+    task: Task,
+    options: NetworkOptions,
+    folds: Folds,
+    penalty: Penalty,
+    mean: Any = None,
+    is_blended: bool = False,
 ) -> NetworkSolver:
     """`mean` replaces a Gaussian prior's own, as one member does for a whole earlier model."""
     plan, activation = options.plan(task), options.activation_for(task, penalty)
+    has_ramps, n_rows = isinstance(penalty, UnitSparsity), task.data.n_independent
+    is_few = task.likelihood.n_outputs(task.data.targets) < _MANY_OUTPUTS
+    if (has_ramps or is_blended) and is_few and options.hidden is None:
+        plan = plan.narrowed(n_rows, has_ramps)
     solver = NetworkSolver(
         folds,
         task.likelihood,
         penalty,
-        plan,
+        plan.for_ramps() if has_ramps else plan,
         activation,
         options.column_factors,
         _layer_factors(options, len(plan.hidden) + 1, activation),
         task.seed,
         options.device,
-        uses_ramps=isinstance(penalty, UnitSparsity),
+        options.n_jobs,
+        uses_ramps=has_ramps,
         in_user_units=not options.standardize,
-        least_splits=default_split_count(task.data.n_independent) if options.cv is None else None,
+        least_splits=default_split_count(n_rows) if options.cv is None and not is_blended else None,
+        is_blended=is_blended,
     )
     if isinstance(penalty, GaussianPrior):
         mean = penalty.mean if mean is None else mean
@@ -139,12 +151,6 @@ def make_solver(
         ones = np.ones(task.encoding.n_columns)
         linear = plain_solver(task, folds.validation, penalty, ones, None, options.standardize)
         return replace(solver, first_pass=linear.factors_by_split())
-    if isinstance(penalty, UnitSparsity):
-        is_narrow = (
-            options.hidden is None and task.likelihood.n_outputs(task.data.targets) < _MANY_OUTPUTS
-        )
-        plan = plan.for_ramps(task.data.n_independent, is_narrow)
-        return replace(solver, plan=plan)
     if isinstance(penalty, InputSparsity) and not options.max_steps:
         return replace(solver, plan=plan.for_selecting_inputs())
     return solver

@@ -7,7 +7,8 @@ import numpy as np
 
 _SMALL = 2000
 _NARROW, _WIDE = (32, 32), (64, 64)
-_RAMPS_NEED_WIDTH = 10_000
+_NEEDS_WIDTH = {False: 6000, True: 10_000}
+"""The rows from which a narrowed network is wide again, without ramps and with them."""
 _BLEND_EXTRA_STEPS = 700
 _LEVELS_PER_BATCH = 600
 """Every step updates all looked-up levels, so past this many the batch grows and the steps fall."""
@@ -27,10 +28,13 @@ class TrainingPlan:
     def layer_shapes(self, n_inputs: int, n_outputs: int) -> list[tuple[int, int]]:
         return list(pairwise((n_inputs, *self.hidden, n_outputs)))
 
-    def for_ramps(self, n_rows: int, may_narrow: bool) -> "TrainingPlan":
-        """Ramps supply the curves, so fewer units do; and their many weights need a lower rate."""
-        hidden = _NARROW if may_narrow and n_rows < _RAMPS_NEED_WIDTH else self.hidden
-        return replace(self, hidden=hidden, rate=self.rate / 2)
+    def narrowed(self, n_rows: int, has_ramps: bool) -> "TrainingPlan":
+        """Fewer units do where ramps supply the curves, or where other members make up for it."""
+        return replace(self, hidden=_NARROW) if n_rows < _NEEDS_WIDTH[has_ramps] else self
+
+    def for_ramps(self) -> "TrainingPlan":
+        """Their many weights into each unit need a lower rate."""
+        return replace(self, rate=self.rate / 2)
 
     def for_blending(self) -> "TrainingPlan":
         """Shares were validated on the search's runs, so the final ones are not much longer."""

@@ -11,6 +11,7 @@ import numpy as np
 from hooke._common import Floats, Indices, lazy
 from hooke._likelihoods import Likelihood, TargetScaling
 from hooke._strengths import RIGID, Spring
+from hooke._threads import map_in_threads
 from hooke.model._member import Member, from_user_units, weight_units
 from hooke.model._network import Network
 from hooke.network import _devices as devices
@@ -68,6 +69,7 @@ class NetworkSolver:
     layer_factors: Floats
     seed: int
     device: str
+    n_jobs: int | None
     uses_ramps: bool = False
     prior: NetworkPrior | None = None
     in_user_units: bool = False
@@ -258,10 +260,12 @@ class NetworkSolver:
                 for job, start, run in zip(jobs, started, current, strict=True)
             ]
             current = self.train(ready, plan)
-        return [
-            self.score(job.split, runs.finish(self.spec, run, self.plan.rate))
-            for job, run in zip(jobs, current, strict=True)
-        ]
+
+        def finished(k: int) -> Score:
+            return self.score(jobs[k].split, runs.finish(self.spec, current[k], self.plan.rate))
+
+        # More than one job is a stack, which has left the cores idle.
+        return map_in_threads(finished, range(len(jobs)), self.n_jobs)
 
     def member(self, split: int | None, networks: Sequence[Network]) -> Member:
         fold = self.folds[split]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hooke._threads import one_blas_thread
+from hooke._threads import map_in_threads, one_blas_thread
 from hooke.model._network import Network
 from hooke.model._record import WeightPath
 from hooke.network import _curvature as curvature
@@ -57,5 +57,8 @@ def weight_path(trial: Trial[NetworkSolver]) -> WeightPath:
         owners = np.append(np.arange(n_plain), folds.ramp_inputs)[: firsts.shape[1]]
         sizes = np.sqrt([np.bincount(owners, squares) for squares in (firsts**2).sum(axis=2)])
     zeros = [np.mean(np.concatenate(network.coefs_, axis=None) == 0) for network in networks]
-    counts = list(map(counter(trial.solver, 0, _PATH_PROBES), networks, gammas))
+    count = counter(trial.solver, 0, _PATH_PROBES)
+    counts = map_in_threads(
+        lambda k: count(networks[k], gammas[k]), range(len(gammas)), trial.solver.n_jobs
+    )
     return WeightPath(gammas, sizes, np.array(zeros), np.array(counts))

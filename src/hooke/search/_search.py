@@ -4,6 +4,7 @@ import math
 import warnings
 from collections import defaultdict
 from collections.abc import Sequence
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,10 @@ Table = dict[float, list[Score]]
 CONTENDERS = 3
 _FINEST_STEP = 0.25
 """Of the grid's own step, beside the strength at which a network collapses to a constant."""
-_REGRET = 0.01
-"""More splits are spent while a rival may, within the noise, be better by this share."""
+_REGRET = 0.004
+"""More splits are spent while the expected loss from a wrong choice exceeds this share."""
+_BARELY = 0.01
+"""A share of the constant's error that is too small a gain to end the search for a valley."""
 
 
 def check_gamma(gamma: Any, rule: str, name: str = "gamma") -> float | list[float] | None:
@@ -86,7 +89,7 @@ def _explore(solver: Solver, table: Table, rule: str, workers: Workers) -> Searc
         if new or zero:  # find the valley on the first splits before spending the others on it
             jobs = []
             continue
-        contenders = _contenders(table, result)
+        contenders = _contenders(table, result, CONTENDERS - grid.keeps_weaker)
         if grid.keeps_weaker:
             is_weaker = result.gammas < result.gammas[result.best_index] / 9
             weaker = result.gammas[is_weaker & np.isfinite(result.validation_error)][-1:]
@@ -141,13 +144,13 @@ def _steps_near_collapse(
     first, (errors, best) = is_constant.index(True), _errors_and_best(steps, result)
     if first == 0:
         return [step for step in [steps[0] - grid.start.step] if grid.allows(step)]
-    is_barely_better = errors[best] > (1 - _REGRET) * errors[first]
+    is_barely_better = errors[best] > (1 - _BARELY) * errors[first]
     is_wide = steps[first] - steps[first - 1] > _FINEST_STEP * (1 if is_barely_better else 2)
     is_beside = best >= first - 1
     return [(steps[first] + steps[first - 1]) / 2] if is_beside and is_wide else []
 
 
-def _contenders(table: Table, result: SearchResult) -> list[float]:
+def _contenders(table: Table, result: SearchResult, most: int) -> list[float]:
     """The choice, and the next best strengths that the validation rows cannot yet rule out."""
     gammas = result.gammas.tolist()
     best = gammas[result.best_index]
@@ -156,7 +159,7 @@ def _contenders(table: Table, result: SearchResult) -> list[float]:
     ranked = ranked[: np.isfinite(result.validation_error).sum()]
     # Constant models are all alike, so one stands for them.
     spare = [gamma for gamma in ranked if table[gamma][0].is_constant][1:]
-    for gamma in [gamma for gamma in ranked if gamma not in spare][:CONTENDERS]:
+    for gamma in [gamma for gamma in ranked if gamma not in spare][:most]:
         gap, noise = paired_gap(table[gamma], table[best])
         if not gap > 2 * noise:
             contenders.add(gamma)
@@ -169,8 +172,14 @@ def _is_unsettled(table: Table, result: SearchResult, contenders: list[float]) -
     # Where the model explains little, even a small share of the error is most of its gain.
     errors = [table[gamma][0].validation for gamma in table if table[gamma][0].is_constant]
     gain = max(min(errors) - table[best][0].validation, 0) if errors else np.inf
-    matters = min(_REGRET * abs(result.error), gain / 4)
-    return any(noise - gap > matters for gap, noise in pairs)
+    matters = min(_REGRET * abs(result.error), gain / 10)
+    return any(_expected_regret(gap, noise) > matters for gap, noise in pairs if noise > 0)
+
+
+def _expected_regret(gap: float, noise: float) -> float:
+    """The mean amount by which a rival is truly better, if its `gap` is Gaussian."""
+    normal = NormalDist()
+    return noise * normal.pdf(gap / noise) - gap * normal.cdf(-gap / noise)
 
 
 def _run(solver: Solver, jobs: list[Job], table: Table, workers: Workers) -> None:

@@ -1,0 +1,102 @@
+"""A blend's shares, from its members' held-out predictions."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hooke._common import Floats, Indices
+from hooke._statistics import TINY, mean_and_standard_error
+from hooke.model._fitted import Bounds
+from hooke.network._solver import NetworkSolver
+from hooke.search import HeldOut, Trial, Validation, blend_shares
+
+_WORTH_COLUMNS = 1.02
+"""The input-selecting network stands alone if its error is at most this times the blend's."""
+_CONVINCING = 2.0
+"""The standard errors by which a blend must beat the best exact member to be trusted in full."""
+_FEWEST_EFFECTIVE_ROWS = 50
+_LEAST_MEAN = 0.2
+"""Of the mean target: no row is weighted as if less were expected of it."""
+_LEAST_SHARE = 0.025
+"""A smaller one is not worth a final network."""
+
+
+class Option(NamedTuple):
+    """A member at one strength. The constant has no solver."""
+
+    name: str
+    solver: Any
+    gamma: float | None
+    predictions: Any = None
+    """For the held-out rows."""
+
+    @property
+    def is_network(self) -> bool:
+        return isinstance(self.solver, NetworkSolver)
+
+
+def options_of(trial: Trial[Any], bounds: Bounds | None) -> list[Option]:
+    """A network offers each strength that reached every split, for their average is steadier."""
+    result = trial.result
+    gammas = [result.gamma]
+    if isinstance(trial.solver, NetworkSolver):
+        is_whole = (result.n_splits == trial.solver.n_splits) & np.isfinite(result.validation_error)
+        is_whole[: result.index if result.rule == "1se" else 0] = False
+        whole = result.gammas[is_whole].tolist()
+        gammas += [g for g in whole if g != result.gamma and not trial.table[g][0].is_constant]
+    found = [trial.predictions(gamma) for gamma in gammas]
+    found = found if bounds is None else [predictions.clip(*bounds) for predictions in found]
+    return [Option(trial.name, trial.solver, *pair) for pair in zip(gammas, found, strict=True)]
+
+
+def averaged(offered: Sequence[Option], shares: Floats) -> Any:
+    return sum(shares[k] * offered[k].predictions for k in np.flatnonzero(shares))
+
+
+def choose_shares(offered: Sequence[Option], validation: Validation, held_out: HeldOut) -> Floats:
+    likelihood, weights = validation.likelihood, _row_weights(offered, held_out)
+    parts = np.array([likelihood.essentials(o.predictions, held_out.targets)[0] for o in offered])
+
+    # Not BLAS, so that a near tie falls the same way on any number of threads.
+    def mean_errors(averages: Floats) -> Floats:
+        return np.einsum("...i,i->...", likelihood.errors(averages, held_out.targets), weights)
+
+    def blend(shares: Floats) -> Floats:
+        return np.einsum("c,cik->ik", shares, parts)
+
+    def best_shares(among: Indices) -> Floats:
+        return np.bincount(among, blend_shares(parts[among], mean_errors), len(parts))
+
+    shares = best_shares(np.arange(len(parts)))
+    if len(selecting := np.flatnonzero([option.name == "inputs" for option in offered])):
+        # A model that does without columns is worth a small loss.
+        alone = best_shares(selecting)
+        if mean_errors(blend(alone)) <= _WORTH_COLUMNS * mean_errors(blend(shares)):
+            return alone
+    if not len(exact := np.flatnonzero([not option.is_network for option in offered])):
+        return shares
+    # A gain that may be luck is taken only in part, and the rest goes to the best exact member.
+    safest = exact[mean_errors(parts[exact]).argmin()]
+    own, blended = (likelihood.errors(p, held_out.targets) for p in (parts[safest], blend(shares)))
+    gain, noise = mean_and_standard_error(own - blended, weights)
+    shares *= round(float(np.clip(gain / (_CONVINCING * noise + TINY), 0, 1)), 1)
+    shares[shares < _LEAST_SHARE] = 0
+    shares[safest] += max(round(1 - shares.sum(), 12), 0)
+    return shares
+
+
+def _row_weights(offered: Sequence[Option], held_out: HeldOut) -> Floats:
+    """A skewed target's squared error may rest on a few large rows, which would set the shares.
+
+    Each row then counts by the inverse of its expected value, as under Poisson noise. That depends
+    on the inputs alone, so the mean is still the best prediction.
+    """
+    if not any("log link" in option.name for option in offered):
+        return held_out.weights
+    expected = np.mean([option.predictions for option in offered], axis=0)
+    errors = held_out.weights * ((expected - held_out.targets) ** 2).sum(axis=1)
+    if errors.sum() ** 2 >= _FEWEST_EFFECTIVE_ROWS * (errors @ errors):
+        return held_out.weights
+    sizes = expected.sum(axis=1)
+    return held_out.weights / np.maximum(sizes / (sizes.mean() + TINY), _LEAST_MEAN)
