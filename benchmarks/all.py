@@ -4,7 +4,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-SCRIPTS = "tables", "networks", "penalties", "linear", "command_line", "pytorch", "lab", "scale"
+SCRIPTS = (
+    *("tables", "intervals", "networks", "penalties", "linear", "command_line", "serving"),
+    *("pytorch", "lab", "scale"),
+)
 
 if __name__ == "__main__":
     for name in SCRIPTS:

@@ -25,7 +25,7 @@ def write_onnx(
 ) -> Graph:
     """With no `level`, 90% intervals if the model has any. `exposure` names one more input."""
     level = DEFAULT_LEVEL if level is None and model.intervals else level
-    exposure = exposure or getattr(model.origin, "exposure", None)
+    exposure = exposure or (model.origin.exposure if model.origin else None)
     columns, is_regression = columns_of(model.encoding), model.classes is None
     used = [column.name for column in columns if column.kind != "ignored"]
     if not used:
