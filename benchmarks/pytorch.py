@@ -345,8 +345,8 @@ def shrinking(data):
         (wide_transformer, "units", 1e-3, ["1", "2.self_attn", "2.linear2"]),
     ]
     for make, penalty, strength, fixed in cases:
-        # Both sides train for 15 epochs, then for 10 more after reweighting or after pruning.
-        dense = plain_run(make, rows, 0.1, 15, 0)
+        # Both sides train for 25 epochs. Retraining is 10 more, with plain weight decay.
+        dense = plain_run(make, rows, 0.1, 25, 0)
         torch.manual_seed(0)
         sparse = make()
         optimizer = torch.optim.Adam(sparse.parameters(), RATE)
@@ -354,8 +354,10 @@ def shrinking(data):
         train(sparse, optimizer, rows, 25, lambda _, epoch: epoch == 14 and handle.reweight())
         small = hooke.torch.shrink(sparse.eval(), X[:2])
         peer = by_magnitude(dense, X[:2], size(small), fixed)
-        versions = {"dense": dense, "shrink": small, "magnitude": copy.deepcopy(peer)}
-        versions["magnitude, retrained"] = plain_run(lambda: peer, rows, 0.1, 10, 0)
+        versions = {"dense": dense}
+        for name, module in {"shrink": small, "magnitude": peer}.items():
+            retrained = plain_run(partial(copy.deepcopy, module), rows, 0.1, 10, 0)
+            versions |= {name: module, f"{name}, retrained": retrained}
         for name, module in versions.items():
             with torch.no_grad():
                 seconds = timed(partial(module.eval(), X[:512]), 30)[0]

@@ -249,6 +249,21 @@ def test_the_search_lands_between_grid_points_on_the_exact_optimum(random):
     assert found.search.gammas[0] == 0
 
 
+@pytest.mark.parametrize("engine", ["loop", "stacked"])
+def test_a_valley_far_below_strengths_that_flatten_the_model_is_found(engine):
+    inputs, targets = classes(128)
+    targets[::4] = 1 - targets[::4]
+    common = {"penalty": "l1", "epochs": 100, "cv": [(range(64), range(64, 128))], "batch_size": 64}
+    usual = tune(mlp, (inputs, targets), engine=engine, **common)
+    # Adam ignores the loss's scale, so a loss this small only moves the valley far down.
+    small = tune(
+        mlp, (inputs, targets), loss=lambda *pair: 1e-4 * cross_entropy(*pair), engine=engine,
+        **common,
+    )  # fmt: skip
+    assert usual.search.error < 0.98 * usual.search.validation_error[[0, -1]].min()
+    assert 1e4 * small.search.error == pytest.approx(usual.search.error, rel=0.02)
+
+
 def test_workers_give_the_same_answer():
     alone, together = (
         tune(lambda: nn.Sequential(nn.Dropout(0.2), nn.Linear(6, 3)), classes(), n_jobs=n)

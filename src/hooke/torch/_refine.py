@@ -17,6 +17,9 @@ from hooke.search import Job, Score, SearchResult, Workers, search
 from hooke.search._result import FLAT, summarise
 from hooke.torch._solver import ModuleSolver, StrongerJob
 
+_LEVEL, _FAR = 0.01, 0.05
+"""Shares by which two errors differ."""
+
 
 class RememberingWorkers(Workers):
     """They keep every score, so that a second search repeats no run of the first."""
@@ -64,6 +67,9 @@ def search_and_refit(
     if solver.engine.is_stacked or result.best_index in (0, len(result.gammas) - 1):
         search(solver, None, rule, workers)
     result = summarise(workers.table, rule)
+    while _may_hide_a_valley(result) and solver.reaches_below(result.gammas[1]):
+        search(replace(solver, below=result.gammas[1]), None, rule, workers)
+        result = summarise(workers.table, rule)
     bottom = parabola_bottom(result) if rule == "min" else None
     if not workers.are_local_processes or not _last_jobs(result, bottom):
         result = _finish(solver, workers, result, bottom)
@@ -79,6 +85,18 @@ def search_and_refit(
         model = refit(expected, lambda: last.done() and last.result().gamma != expected)
         result = last.result()
     return result, model if result.gamma == expected else refit(result.gamma, lambda: False)
+
+
+def _may_hide_a_valley(result: SearchResult) -> bool:
+    """Whether the curve is lowest at its weak end, and yet far from its value at zero there.
+
+    Strengths that all flatten the model look level, and the best may lie between them and zero.
+    """
+    if result.gammas[0] or not np.isfinite(result.validation_error[:2]).all():
+        return False
+    at_zero, weakest, *stronger = result.validation_error
+    is_lowest = weakest - np.nanmin([weakest, *stronger]) <= _LEVEL * abs(weakest)
+    return bool(is_lowest and abs(weakest - at_zero) > _FAR * abs(weakest))
 
 
 def parabola_bottom(result: SearchResult) -> float | None:

@@ -50,6 +50,8 @@ class ModuleSolver:
     records: Records | None
     is_first_look: bool = False
     """Whether to look only near the origin and above it, where a valley takes the fewest runs."""
+    below: float | None = None
+    """A strength of the grid. If given, the search starts a decade under it."""
 
     @property
     def n_splits(self) -> int:
@@ -58,6 +60,10 @@ class ModuleSolver:
     @property
     def batching(self) -> Literal["job", "split"]:
         return "split" if self.engine.is_stacked else "job"
+
+    def reaches_below(self, strength: float) -> bool:
+        """Whether an automatic search may go a decade under this strength."""
+        return strength / 10 > self.origin / _REACH
 
     def grid(self) -> Grid:
         if self.is_first_look:
@@ -68,6 +74,9 @@ class ModuleSolver:
             start = range(_STRONGEST_IN_STACK + 2 - STACK, _STRONGEST_IN_STACK + 1)
         else:
             start = range(0, _PER_DECADE + 1, _PER_DECADE)
+        if self.below:
+            shift = round(_PER_DECADE * np.log10(self.below / 10 / self.origin)) - start[-1]
+            start = range(start.start + shift, start.stop + shift, start.step)
         return Grid(
             self.origin,
             _PER_DECADE,

@@ -107,9 +107,10 @@ class Target:
         rows = max(_CACHED * len(weights) // weights.numel(), 1) if is_large else 0
         blocks: Any = [slice(k, k + rows) for k in range(0, len(weights), rows)] if rows else [...]
         for block in blocks:
+            whole: list[Any] = [clipping, *self.spring]
             scale, factor, unit, rest = (
                 p.expand_as(weights)[block] if rows and isinstance(p, Tensor) and p.ndim else p
-                for p in (clipping, *self.spring)
+                for p in whole
             )
             sizes = step.rate if squares is None else step.sizes(squares[block])
             spring = Spring(factor * (strength * scale), unit, rest)
