@@ -130,6 +130,19 @@ def test_loaders_give_the_same_search_as_their_tensors():
         assert found.search.error == pytest.approx(expected)
 
 
+def test_a_validation_loader_does_not_get_the_training_loaders_augmentation():
+    def with_noise(rows):
+        inputs, labels = data.default_collate(rows)
+        return inputs + torch.randn_like(inputs), labels
+
+    inputs, labels = classes(40)
+    loader = data.DataLoader(data.TensorDataset(*classes()), 16, collate_fn=with_noise)
+    validation = data.DataLoader(data.TensorDataset(inputs, labels), 16)
+    found = tune(mlp, loader, validation=validation, strengths=[0.1], device="cpu")
+    expected = cross_entropy(found.model(inputs), labels).item()
+    assert found.search.error == pytest.approx(expected, rel=1e-4)
+
+
 def test_a_loader_whose_rows_cannot_be_held_out_is_refused():
     class Stream(data.IterableDataset):
         def __iter__(self):

@@ -209,8 +209,10 @@ def tune(
         raise ValueError("engine='graph' needs a CUDA device.")
     with seeded(random_state, place):  # a sampler may draw
         source = held_out = Source.of(data, collate_fn, batch_size, epochs, place)
-        if validation is not None:
-            size = None if isinstance(validation, DataLoader) else source.sampling.batch_size
+        if isinstance(validation, DataLoader):
+            held_out = Source.of(validation, collate_fn, None, 1, place)
+        elif validation is not None:
+            size = source.sampling.batch_size
             held_out = Source.of(validation, source.collate, size, 1, place)
     if validation is None:
         splits = make_splits(source.rows(groups), _FOLDS if cv is None else cv, random_state)
