@@ -57,9 +57,19 @@ def make_categories(n_rows, n_columns, n_levels, n_outputs=1):
     return X, effects / n_columns**0.5
 
 
+def seconds(model, X, y):
+    """The least of as many fits as take about a second."""
+    first = timed(lambda: model.fit(X, y))[0]
+    return (
+        min(first, timed(lambda: model.fit(X, y), min(int(1 / first), 30))[0])
+        if first < 1
+        else first
+    )
+
+
 def fastest(peers, X, y):
     """The seconds of the fastest of these variants, and that variant, fitted."""
-    return min((timed(lambda: peer.fit(X, y), 3) for peer in peers), key=lambda pair: pair[0])
+    return min(((seconds(peer, X, y), peer) for peer in peers), key=lambda pair: pair[0])
 
 
 def name(X):
@@ -74,6 +84,7 @@ def memory(model, X, y):
     model.fit(X, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
+    X = one_hot(X)
     size = X.data.nbytes + X.indices.nbytes if sparse.issparse(X) else X.nbytes
     return f"{peak / size:.1f} ({peak / 1e6:,.1f} MB)"
 
@@ -92,8 +103,8 @@ def ridge(data):
     for shape in [
         (200, 10),
         (2000, 50),
-        (100_000, 200),
-        (10_000, 1000),
+        (20_000, 100),
+        (3000, 300),
         (300, 5000),
         (20_000, 1000, 0.01),
     ]:
@@ -101,7 +112,7 @@ def ridge(data):
         for cv in (None, FOLDS):
             peer = RidgeCV(gammas, cv=cv, scoring=cv and "neg_mean_squared_error")
             ours = hooke.LinearRegressor(gamma=gammas, cv=cv, standardize=False)
-            theirs, own = timed(lambda: peer.fit(X, y), 20)[0], timed(lambda: ours.fit(X, y), 20)[0]
+            theirs, own = seconds(peer, X, y), seconds(ours, X, y)
             same = np.isclose(ours.gamma_, peer.alpha_)
             row(
                 name(X),
@@ -137,13 +148,13 @@ def lasso(data):
         X, y = make(*shape)
         ratio = 1e-3 if X.shape[0] > X.shape[1] else 1e-2
         peers = [LassoCV(eps=ratio, cv=FOLDS, n_jobs=n_jobs) for n_jobs in (1, -1)]
-        theirs = min(timed(lambda: peer.fit(X, y), 5)[0] for peer in peers)
+        theirs = min(seconds(peer, X, y) for peer in peers)
         # The grid of LassoCV's folds: its alpha is per row, and a fold has four fifths of them.
         per_alpha = 2 * 0.8 * len(y)
         ours = hooke.LinearRegressor(
             "l1", gamma=per_alpha * peers[0].alphas_, cv=FOLDS, standardize=False
         )
-        own, other = timed(lambda: ours.fit(X, y), 5)[0], adelie_seconds(X, y, ratio)
+        own, other = seconds(ours, X, y), adelie_seconds(X, y, ratio)
         same = np.isclose(ours.gamma_, per_alpha * peers[0].alpha_)
         row(
             name(X),
@@ -169,8 +180,8 @@ def logistic_problems():
     random = np.random.default_rng(2)
     X, effects = make_categories(5000, 10, 100, 5)
     yield X, (2 * effects + random.gumbel(size=effects.shape)).argmax(axis=1)
-    X = make(5000, 30)[0]
-    yield X, (X @ random.normal(0, 0.5, (30, 200)) + random.gumbel(size=(5000, 200))).argmax(axis=1)
+    X = make(3000, 20)[0]
+    yield X, (X @ random.normal(0, 0.5, (20, 200)) + random.gumbel(size=(3000, 200))).argmax(axis=1)
 
 
 def logistic(data):
@@ -181,6 +192,7 @@ def logistic(data):
         "Hooke, s",
         "Faster",
         "Validation log-loss: peer, Hooke",
+        "Memory / data",
     )
     strengths = np.logspace(-4, 4, 10)
     for X, y in logistic_problems():
@@ -200,9 +212,17 @@ def logistic(data):
         ]
         theirs, peer = fastest(peers, one_hot(X), y)
         ours = hooke.LinearClassifier(gamma=strengths, cv=FOLDS, standardize=False)
-        own = timed(lambda: ours.fit(X, y), 5)[0]
+        own = seconds(ours, X, y)
         losses = f"{-peer.scores_.mean(axis=0).max():.4f}, {ours.search_.error / 2:.4f}"
-        row(name(X), len(ours.classes_), theirs, own, faster(theirs, own), losses)
+        row(
+            name(X),
+            len(ours.classes_),
+            theirs,
+            own,
+            faster(theirs, own),
+            losses,
+            memory(ours, X, y),
+        )
 
 
 def one_hot(X):
@@ -216,7 +236,7 @@ def categories(data):
         X, effects = make_categories(*shape)
         y = effects[:, 0] + np.random.default_rng(2).normal(size=len(X))
         ours = hooke.LinearRegressor(cv=FOLDS if shape[2] > 100 else None)
-        own = timed(lambda: ours.fit(X, y), 3)[0]
+        own = seconds(ours, X, y)
         # With many levels, leave-one-out would decompose their whole Gram matrix.
         peer = RidgeCV(
             ours.search_.gammas, cv=ours.cv, scoring=ours.cv and "neg_mean_squared_error"
@@ -270,7 +290,7 @@ def counts_and_costs(data):
                 cv=FOLDS,
                 standardize=False,
             )
-            own = timed(lambda: ours.fit(X, y), 3)[0]
+            own = seconds(ours, X, y)
             best = peer.deviance_path_.mean(axis=0).min()
             penalty = {0: "L2", 0.5: "elastic net", 1: "L1"}[l1_ratio]
             errors = f"{best:.4f}, {ours.search_.error:.4f}"
@@ -290,7 +310,7 @@ def quantile(data):
         ours = hooke.LinearRegressor(
             "l1", loss=hooke.Quantile(0.8), gamma=0.02 * len(y), standardize=False
         )
-        own = timed(lambda: ours.fit(X, y), 3)[0]
+        own = seconds(ours, X, y)
         row(name(X), theirs, own, faster(theirs, own), np.abs(ours.coef_ - peer.coef_).max())
 
 

@@ -60,9 +60,16 @@ def test_default_ridge_on_many_levels_agrees_with_the_closed_form(monkeypatch):
     assert (ours.search_.n_splits.max(), exact.search_.n_splits.max()) == (5, 1)
     assert exact.search_.validation_error[ours.search_.index] < 1.03 * exact.search_.error
     assert_allclose(ours.path_.effective_parameters, exact.path_.effective_parameters, rtol=0.15)
+    assert_allclose([ours.noise_std_, ours.prior_std_], [exact.noise_std_, exact.prior_std_], 0.05)
     with pytest.warns(hooke.DataWarning):
         predicted, spread = ours.predict(X[test], return_std=True)
     assert 0.9 < np.mean(np.abs(predicted - y[test]) < 1.96 * spread) < 0.98
+
+
+def test_the_lasso_finds_rare_levels_beside_a_strong_number():
+    X, y, _ = shops(3000, 900)
+    X, y = X[["shop", "x"]], y + 100 * X["x"]
+    assert LinearRegressor("l1", cv=3).fit(X, y).search_.error < 1.3  # 1.5 without the shops
 
 
 @pytest.mark.parametrize("model", [LinearRegressor, LinearClassifier])

@@ -31,8 +31,8 @@ from hooke.penalties import Penalty
 from hooke.search import Workers
 
 _NO_POSTERIOR = (
-    "Only L2 and Gaussian priors under squared error have this, on data small enough for the "
-    "closed form. For the spread of a prediction, predict_interval works on any model."
+    "Only L2 and Gaussian priors under squared error have this, and not on the largest sparse "
+    "data. For the spread of a prediction, predict_interval works on any model."
 )
 
 

@@ -137,7 +137,7 @@ class _Fit:
         solver, root, path = self.solvers[name], self.whitening.root, None
         design, weights = solver.whole, fits.weights[0]
         count, curvatures = summary.count(solver, fits, gamma)
-        evidence, posterior = summary.bayesian_reading(solver, fits, gamma, root)
+        evidence, posterior = summary.bayesian_reading(solver, fits, gamma, root, curvatures)
         if trial and curvatures:
             path = summary.path_from_folds(solver, trial.table, gamma, weights, curvatures)
         elif trial:

@@ -4,7 +4,8 @@ A small H is built. For a large one, Lanczos iterations from random probes give 
 that each stand for many (Ubaru, Chen and Saad, 2017).
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import eigh_tridiagonal
@@ -34,8 +35,9 @@ class Curvatures(NamedTuple):
     counts: Floats
     """How many directions each value stands for."""
 
-    def effective(self, gammas: Floats) -> Floats:
-        return self.counts @ (self.values[:, None] / (self.values[:, None] + gammas))
+    def effective(self, gammas: Any) -> Any:
+        """The effective parameters at one strength, or at each of several."""
+        return self.values / np.add.outer(gammas, self.values) @ self.counts
 
 
 def curvatures(design: Design, theta: Floats, factors: Floats, gamma: float) -> Curvatures:
@@ -63,10 +65,23 @@ def curvatures(design: Design, theta: Floats, factors: Floats, gamma: float) -> 
     times, random = _operator(hessian, scales[:, None] * is_live), np.random.default_rng(0)
     n_probes = min(-(-_PROBED_WEIGHTS // int(is_live.sum())), 8)
     probes = random.choice([-1.0, 1.0], (n_probes, *is_live.shape)) * is_live
-    values, counts = map(
-        np.concatenate, zip(*(_lanczos(times, p, gamma) for p in probes), strict=True)
-    )
+    parts = [_lanczos(times, probe, lambda found: found.effective(gamma)) for probe in probes]
+    values, counts = map(np.concatenate, zip(*parts, strict=True))
     return Curvatures(values, counts / n_probes)
+
+
+def explained(design: Design, gamma: float) -> Curvatures:
+    """Under squared error: by curvature, what least squares takes off the data term."""
+    matrix, weights, energy = design.matrix, design.weights[:, None], design.energy.sum()
+    pulls = matrix.transposed_times(weights * design.centered_targets)
+    if not pulls.any():
+        return Curvatures(np.empty(0), np.empty(0))
+    values, squares = _lanczos(
+        lambda direction: matrix.transposed_times(weights * (matrix @ direction)),
+        pulls,
+        lambda found: energy - found.counts @ (1 / (found.values + gamma)),
+    )
+    return Curvatures(values, squares / values)
 
 
 def _exactly(*matrices: Floats) -> Curvatures:
@@ -112,8 +127,8 @@ def _operator(hessian: Hessian, scales: Floats) -> Operator:
     return times
 
 
-def _lanczos(times: Operator, probe: Floats, gamma: float) -> Curvatures:
-    """It stops when the count at `gamma` has settled."""
+def _lanczos(times: Operator, probe: Floats, measure: Callable[[Curvatures], float]) -> Curvatures:
+    """How the probe's square is spread over curvatures. It stops when `measure` has settled."""
     total = float(np.vdot(probe, probe))
     vector, previous, count = probe / total**0.5, 0.0 * probe, np.inf
     diagonal, beside = list[float](), [0.0]
@@ -127,7 +142,7 @@ def _lanczos(times: Operator, probe: Floats, gamma: float) -> Curvatures:
             values, vectors = eigh_tridiagonal(np.array(diagonal), np.array(beside[1:]))
             is_real = values > _NULL * abs(values[-1])
             found = Curvatures(values[is_real], total * vectors[0, is_real] ** 2)
-            count, before = float(found.effective(np.array([gamma]))[0]), count
+            count, before = measure(found), count
             if is_complete or abs(before - count) <= _SETTLED * count:
                 break
         beside.append(norm)

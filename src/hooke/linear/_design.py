@@ -187,7 +187,8 @@ class Design:
             return Matrix(values)
         own = Matrix(values, self._sparse_rows, inputs.is_sparse).divided_sparse(self.scale)
         del self._sparse_rows
-        own, offsets = own.astype(dtype, copy=False).tocsc(), self._sparse_offsets.astype(dtype)
+        own = own.astype(dtype, copy=False).tocsc()
+        offsets: Floats = self._sparse_offsets.astype(dtype)
         return Matrix(values, own, inputs.is_sparse, offsets)
 
     @lazy

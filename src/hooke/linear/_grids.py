@@ -27,13 +27,27 @@ def smooth_grid(problem: LinearProblem, design: Design, is_ridge: bool) -> Grid:
     return Grid(origin, 3, start, lowest, highest, resolution=_resolution(problem))
 
 
-def sparse_grid(problem: LinearProblem, top: float) -> Grid:
-    """Down from `top`, the strength that zeroes every weight."""
-    is_quadratic = problem.likelihood.is_quadratic
-    per_decade = 16 if is_quadratic else 5
-    decades = 3 if is_quadratic and problem.rows.n_independent > problem.inputs.shape[1] else 2
-    start = range(-decades * per_decade, 1)
+def sparse_grid(problem: LinearProblem, entries: Floats) -> Grid:
+    """Down from the strength that zeroes every weight. `entries` has that of each input."""
+    is_quadratic, inputs, top = (
+        problem.likelihood.is_quadratic,
+        problem.inputs,
+        zeroing_gamma(entries),
+    )
+    has_many_levels = inputs.has_levels and not problem.has_closed_form
+    per_decade = 16 if is_quadratic and not has_many_levels else 5
+    decades = 3.0 if is_quadratic and problem.rows.n_independent > inputs.shape[1] else 2.0
+    if inputs.has_levels:
+        # Rare levels enter long after the numbers, past a plateau that would end the search.
+        typical = np.median(entries[inputs.is_sparse])
+        decades = max(decades, np.log10(3 * top / typical)) if 0 < typical < np.inf else decades
+    start = range(-round(decades * per_decade), 1)
     return Grid(top, per_decade, start, 1e-8 * top, top, resolution=_resolution(problem))
+
+
+def zeroing_gamma(entries: Floats) -> float:
+    """The weakest strength at which every penalised weight is zero."""
+    return float(entries[np.isfinite(entries)].max(initial=0)) or 1.0
 
 
 def _input_squares(design: Design) -> Floats:

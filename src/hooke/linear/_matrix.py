@@ -112,7 +112,7 @@ class Matrix:
 
     def squares_times(self, right: Floats) -> Floats:
         """The transposed product with every entry squared."""
-        blocks = row_blocks(*self.dense.shape, 1 << 17)
+        blocks = row_blocks(len(self.dense), self.dense.shape[1], 1 << 17)
         sums: Any = sum(_product(self.dense[b] ** 2, right[b]) for b in blocks)
         return sums if self.sparse is None else self.joined(sums, self.sparse_squares_times(right))
 

@@ -50,6 +50,9 @@ class Newton:
     After `solve`, `error` is the data term at the minimum.
     """
 
+    _gradient: Floats
+    """Of half the data term, at `theta`."""
+
     def __init__(
         self,
         design: Design,

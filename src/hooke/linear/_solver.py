@@ -152,20 +152,20 @@ class LinearSolver:
     def grid(self) -> Grid:
         if self.is_l2 or not self.whole_shrinkage.is_norm:
             return grids.smooth_grid(self.problem, self.whole, self.is_ridge)
-        return grids.sparse_grid(self.problem, self.zeroing_gamma())
+        return grids.sparse_grid(self.problem, self._entry_strengths)
 
-    def zeroing_gamma(self) -> float:
-        """The weakest strength at which every penalised weight is zero."""
+    @lazy
+    def _entry_strengths(self) -> Floats:
+        """For each input, the strength at which it would enter the model that has none."""
         design, shrinkage = self.whole, self.whole_shrinkage
-        is_penalised = shrinkage.factors > 0
-        if is_penalised.all() and design.all_offsets is None:
+        if shrinkage.factors.all() and design.all_offsets is None:
             pulls = design.pulls_at_zero()
         else:
             fits = self._path(
                 design, shrinkage, np.array([_RIGID]), paths.null_model(design), _FINAL
             )
             pulls = design.pulls(design.matrix @ fits.weights[0] + fits.biases[0] + design.offsets)
-        return float(shrinkage.entry_strengths(pulls)[is_penalised].max(initial=0)) or 1.0
+        return shrinkage.entry_strengths(pulls)
 
     def spectrum(self, gamma: float, accuracy: Accuracy = _FINAL) -> Spectrum:
         """Of all rows, accurate from `gamma` up."""
@@ -190,7 +190,7 @@ class LinearSolver:
         is_cold = not self._is_warm(None, gammas[0])
         if shrinkage.share and gammas[-1] > 0 and is_cold and paths.is_screened(design, shrinkage):
             # A cold start far down the path would make most inputs candidates at once.
-            lead_in = self.zeroing_gamma() * 0.6 ** np.arange(1, 40)
+            lead_in = grids.zeroing_gamma(self._entry_strengths) * 0.6 ** np.arange(1, 40)
             if len(lead_in := lead_in[lead_in > gammas[0]]):
                 self._warm_path(None, design, shrinkage, lead_in, _LEAD_IN)
         return self._warm_path(None, design, shrinkage, gammas, accuracy)

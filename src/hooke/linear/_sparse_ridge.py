@@ -13,6 +13,7 @@ from hooke._statistics import TINY
 from hooke.linear._design import Design, Fits
 from hooke.linear._iterative import Operator, conjugate_gradients, warn_of_limit
 from hooke.linear._matrix import Matrix
+from hooke.linear._moments import BLOCK_ROWS
 
 _MOST_PRODUCTS = 5000
 _DAMPING = 1e-12
@@ -65,7 +66,7 @@ def _gram_operator(matrix: Matrix, weights: Floats) -> tuple[Operator, Floats]:
     """The product with ``ZᵀSZ``, and that matrix's block among the dense inputs."""
     values, roots, (dense, own) = matrix.dense, np.sqrt(weights)[:, None], matrix.places
     gram = np.zeros((values.shape[1],) * 2)
-    for block in row_blocks(*values.shape, least=2048):
+    for block in row_blocks(len(values), values.shape[1], least=BLOCK_ROWS):
         scaled = values[block] * roots[block]
         gram += scaled.T @ scaled
     if matrix.n_sparse > matrix.shape[0]:  # the products would outgrow the dense inputs

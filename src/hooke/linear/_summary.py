@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from hooke._common import Floats
-from hooke.linear._counting import Curvatures, curvatures
+from hooke.linear._counting import Curvatures, curvatures, explained
 from hooke.linear._design import Design, Fits
 from hooke.linear._solver import LinearSolver
 from hooke.model._posterior import Evidence, Posterior
@@ -24,7 +24,7 @@ def count(solver: LinearSolver, fits: Fits, gamma: float) -> tuple[float, Curvat
         return float(kept.sum() * fits.weights.shape[2]), None
     factors = solver.whole_shrinkage.factors if solver.is_l2 else solver.input_factors
     found = curvatures(solver.whole, np.vstack([fits.weights[0], fits.biases]), factors, gamma)
-    return float(found.effective(np.array([gamma]))[0]), found
+    return float(found.effective(gamma)), found
 
 
 def ridge_path(solver: LinearSolver, gammas: Floats) -> WeightPath:
@@ -79,9 +79,9 @@ def _as_path(gammas: Floats, weights: Floats, counts: Floats) -> WeightPath:
 
 
 def bayesian_reading(
-    solver: LinearSolver, fits: Fits, gamma: float, root: Floats | None
+    solver: LinearSolver, fits: Fits, gamma: float, root: Floats | None, found: Curvatures | None
 ) -> tuple[Evidence | None, Posterior | None]:
-    """For L2 under squared error. `root` is that of a full prior covariance."""
+    """For L2 under squared error. `root` is that of a full covariance; `found` is `count`'s."""
     design, is_free = solver.whole, solver.input_factors == 0
     if not (solver.is_l2 and design.likelihood.is_quadratic):
         return None, None
@@ -100,9 +100,10 @@ def bayesian_reading(
         center=design.center * design.magnitudes,
         scale=design.scale * design.magnitudes,
     )
-    if not solver.is_ridge:
+    if found is not None:
         freedom = max(n_rows - is_free.sum(), 1)
-        return None, _by_blocks(posterior, design, fits.weights[0], is_free, unit, freedom)
+        estimate = None if is_free.any() else _estimated(design, found, gamma, unit, freedom)
+        return estimate, _by_blocks(posterior, design, fits.weights[0], is_free, unit, freedom)
     spectrum = solver.spectrum(gamma)
     penalised, n_outputs = spectrum.is_penalised, spectrum.projections.shape[1]
     freedom = max(n_rows - int((~penalised).sum()), 1)
@@ -123,6 +124,21 @@ def bayesian_reading(
         stiffness=(spectrum.curvatures + gamma * penalised) / unit,
         is_penalised=penalised,
         coupling=spectrum.coupling,
+    )
+
+
+def _estimated(
+    design: Design, found: Curvatures, gamma: float, unit: float, freedom: float
+) -> Evidence:
+    """From Lanczos iterations, whose curvatures are most accurate near `gamma` and above."""
+    own, n_outputs = explained(design, gamma), len(design.energy)
+    return Evidence(
+        np.append(own.values, found.values) / unit,
+        np.append(own.counts, 0 * found.counts) / unit,
+        max(float(design.energy.sum() - own.counts.sum()), 0.0) / unit,
+        freedom * n_outputs,
+        n_outputs,
+        np.append(0 * own.counts, found.counts) / n_outputs,
     )
 
 

@@ -24,6 +24,8 @@ class Evidence:
     freedom: float
     """Rows less the parameters that have no penalty, times the outputs."""
     n_outputs: int
+    counts: Floats | None = None
+    """How many directions each curvature stands for, unless it is one."""
 
     def noise_variance(self, gammas: Floats) -> Floats:
         """The most likely σ² at each strength: the least E per degree of freedom."""
@@ -34,9 +36,11 @@ class Evidence:
         """The σ and σ_w that maximise it."""
         from scipy.optimize import minimize_scalar
 
+        counts = np.ones(len(self.curvatures)) if self.counts is None else self.counts
+
         def surprise(log_gammas: Floats) -> Floats:
             gammas = np.exp(np.atleast_1d(log_gammas))
-            volume = self.n_outputs * np.log1p(self.curvatures[:, None] / gammas).sum(axis=0)
+            volume = self.n_outputs * counts @ np.log1p(self.curvatures[:, None] / gammas)
             return volume + self.freedom * np.log(np.maximum(self.noise_variance(gammas), TINY))
 
         # There may be several minima, so a coarse grid picks the valley.

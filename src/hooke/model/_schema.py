@@ -96,6 +96,7 @@ EVIDENCE = record(
     unexplained=NUMBERS,
     freedom=NUMBER,
     n_outputs=INTEGER,
+    counts=TENSOR,
 )
 POSTERIOR = record(
     Posterior,
