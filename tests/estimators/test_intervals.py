@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
-from sklearn.model_selection import TimeSeriesSplit
+from sklearn.model_selection import ShuffleSplit, TimeSeriesSplit
 
 import hooke
 from hooke import LinearRegressor, MLPRegressor
@@ -122,6 +122,20 @@ def test_natural_bounds(random, squash, low, high):
     ends = model.predict_interval([[-1e6], [1e6]], 0.999)
     assert ends.max() == high if np.isfinite(high) else ends.max() > 1e5
     assert ends.min() == low if np.isfinite(low) else ends.min() < -1e5
+
+
+@pytest.mark.parametrize("cv", [None, 2, ShuffleSplit(1, test_size=0.5, random_state=0)])
+@pytest.mark.parametrize("top", [1, 6])
+def test_few_values_of_both_inputs_and_target(random, cv, top):
+    X, chances = pd.DataFrame({"kind": list("abcd")}), np.array([0.1, 0.3, 0.5, 0.7])
+    for _ in range(5):
+        kinds = random.integers(0, 4, 3000)
+        model = LinearRegressor(cv=cv, random_state=0).fit(
+            X.iloc[kinds], random.binomial(top, chances[kinds])
+        )
+        low, high = model.predict_interval(X).T
+        law = stats.binom(top, chances)
+        assert (law.cdf(np.floor(high)) - law.cdf(np.ceil(low) - 1)).min() > 0.86
 
 
 def test_groups_give_intervals_for_new_groups(random):

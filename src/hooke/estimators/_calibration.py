@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,6 +29,8 @@ _ROWS_PER_KNOT, _MOST_KNOTS = 100, 5
 _POOLED_ROWS = 100
 """Each knot's quantiles are drawn towards those of all rows, as by this many rows."""
 _MOST_STEPS = 40
+_SLACK = 0.15
+"""In units of a row's expected error."""
 _PILE_SHARE, _PILE_ROWS = 0.02, 10
 """An extreme value that this many of the targets have is a floor or a cap."""
 _SCALE_TOPS, _NEAR_TOP = (1.0, 100.0), 0.98
@@ -47,40 +49,50 @@ class _Rows(NamedTuple):
 
 
 def calibrate(model: FittedModel, task: Task, outcome: Outcome) -> Intervals | None:
-    held_out, predictions, data = outcome.held_out, outcome.predictions, task.data
-    if held_out is None or predictions is None or data.is_classification:
+    predictions, data = outcome.predictions, task.data
+    if predictions is None or data.is_classification:
         return None
     is_linear = all(member.is_linear for member in model.members)
     most_rows = int(np.clip(len(data) // 10, _FEW_ROWS, _MOST_ROWS)) if is_linear else _MOST_ROWS
     usable = model.support & isinstance(data.inputs, np.ndarray)
     if predictions.shape[1] > _MANY_OUTPUTS:
         most_rows, usable = most_rows // 4, np.zeros_like(usable)
-    # The noise model is cross-validated on the fit's own terms, so that it sees no group twice.
-    if held_out.splits[-1] + 1 >= _FOLDS:
-        folds = held_out.splits
-    else:
-        folds = np.arange(len(predictions)) if data.groups is None else data.groups[held_out.rows]
-    spread = disagreement(list(outcome.by_member) or [(1.0, predictions)])
-    weights = held_out.weights / data.mean_weight
-    rows = _Rows(held_out.rows, folds % _FOLDS, weights, held_out.targets, predictions, spread)
-    picked = np.arange(len(weights))
-    if len(picked) > most_rows:
-        picked = np.random.default_rng(0).choice(len(picked), most_rows, replace=False)
-    picked = picked[np.argsort(rows.folds[picked], kind="stable")]
-    rows = _Rows(*(part[picked] for part in rows))
-
-    values = data.inputs[rows.index] if usable.any() else np.empty((len(picked), 0))
+    rows = _sampled_rows(data, outcome, most_rows)
+    values = data.inputs[rows.index] if usable.any() else np.empty((len(rows.index), 0))
     sizes = _sizes(rows.targets - rows.predictions)[0].mean(axis=1)
     most_columns = _FEW_COLUMNS if is_linear else _MOST_COLUMNS
     terms = choose_terms(task.encoding, values, sizes, usable, most_columns)
     columns = terms(values)
-    intervals = _fit(rows, terms, columns, *natural_bounds(data))
+    # Where rows repeat by chance, many targets sit exactly on an end of their interval, and the
+    # small change from a fold's model to the final one would leave them all outside.
+    slack = _SLACK * max(1 - data.n_distinct / data.n_independent, 0)
+    intervals = _fit(rows, terms, columns, slack, *natural_bounds(data))
     exposures = data.weights[data.weights > 0]
     if model.likelihood.has_log_link and exposures.min() < exposures.max():
         bounds = np.zeros_like(intervals.low), np.full_like(intervals.high, np.inf)
-        totals = _fit(_as_totals(rows, data), terms, columns, *bounds)
+        totals = _fit(_as_totals(rows, data), terms, columns, slack, *bounds)
         return replace(intervals, for_totals=totals)
     return intervals
+
+
+def _sampled_rows(data: TrainingData, outcome: Any, most_rows: int) -> _Rows:
+    """In order of the noise model's folds, which follow the fit's own splits or groups."""
+    held_out, predictions = outcome.held_out, outcome.predictions
+    weights = held_out.weights / data.mean_weight
+    if held_out.splits.any():
+        folds = held_out.splits % _FOLDS
+    elif data.groups is not None:
+        folds = data.groups[held_out.rows] % _FOLDS
+    else:
+        # A row that stands for many cannot be divided among folds, so it is in none.
+        folds = np.where(weights > _FOLDS, _FOLDS, np.arange(len(weights)) % _FOLDS)
+    picked = np.arange(len(weights))
+    if len(picked) > most_rows:
+        picked = np.random.default_rng(0).choice(len(picked), most_rows, replace=False)
+    picked = picked[np.argsort(folds[picked], kind="stable")]
+    spread = disagreement(list(outcome.by_member) or [(1.0, predictions)])
+    parts = held_out.rows, folds, weights, held_out.targets, predictions, spread
+    return _Rows(*(part[picked] for part in parts))
 
 
 def after_refit(
@@ -121,7 +133,9 @@ def _as_totals(rows: _Rows, data: TrainingData) -> _Rows:
     return _Rows(rows.index, rows.folds, weights, *(part * exposures for part in rows[3:]))
 
 
-def _fit(rows: _Rows, terms: ColumnTerms, columns: Floats, low: Floats, high: Floats) -> Intervals:
+def _fit(
+    rows: _Rows, terms: ColumnTerms, columns: Floats, slack: float, low: Floats, high: Floats
+) -> Intervals:
     predictions = rows.predictions.clip(low, high)
     residuals = rows.targets - predictions
     sizes, unit = _sizes(residuals)
@@ -133,7 +147,9 @@ def _fit(rows: _Rows, terms: ColumnTerms, columns: Floats, low: Floats, high: Fl
     weights, held_out_logs = _log_linear_fit(design, sizes.T, rows, np.append(1, spreads**-2))
     noise = Noise(own, terms, weights[:, 1:], weights[:, 0] + np.log(unit))
     scaled = (residuals / unit).T * np.exp(-held_out_logs)
-    return Intervals(noise, _quantiles(scaled, ramps, rows.weights), low, high)
+    quantiles = _quantiles(scaled, ramps, rows.weights)
+    sides = np.sign(np.arange(quantiles.shape[-1]) - quantiles.shape[-1] // 2)
+    return Intervals(noise, quantiles + slack * sides, low, high)
 
 
 def _sizes(residuals: Floats) -> tuple[Floats, Floats]:
@@ -174,12 +190,12 @@ def _log_linear_fit(
     means = rows.weights @ design / rows.weights.sum()
     means[:, 0] = 0
     design -= means[:, None]
-    weighted, edges = design * rows.weights[:, None], np.searchsorted(rows.folds, range(_FOLDS + 1))
+    weighted, edges = design * rows.weights[:, None], np.searchsorted(rows.folds, range(_FOLDS + 2))
     grams = [weighted[:, start:stop].mT @ design[:, start:stop] for start, stop in pairwise(edges)]
     # One model without each fold, and last one with every row.
     whole = sum(grams) + np.diag(precisions)
-    inverses = np.linalg.inv(np.stack([*(whole - gram for gram in grams), whole], axis=1))
-    is_trained = rows.folds != np.arange(_FOLDS + 1)[:, None]
+    inverses = np.linalg.inv(np.stack([*(whole - gram for gram in grams[:-1]), whole], axis=1))
+    is_trained = rows.folds != np.append(range(_FOLDS), -1)[:, None]
     weights = np.zeros(inverses.shape[:-1])
     for _ in range(_NEWTON_STEPS):
         pulls = np.minimum(sizes[:, None] * np.exp(-weights @ design.mT) - 1, _LARGEST_PULL)

@@ -151,8 +151,9 @@ class Tensor(NDArrayOperatorsMixin):
         return self.graph.add("Cast", self, like=np.zeros(self.shape, dtype), to=kind)
 
     def clip(self, min: Any = None, max: Any = None, out: Any = None) -> Any:
-        raised = self if min is None else np.maximum(self, min)
-        return raised if max is None else np.minimum(raised, max)
+        tensor: Any = self
+        tensor = tensor if min is None else np.maximum(tensor, min)
+        return tensor if max is None else np.minimum(tensor, max)
 
     def sum(self, axis: int) -> "Tensor":
         like = self.example.sum(axis)
