@@ -1,5 +1,6 @@
 """Whole processes: the hooke command beside scripts that do the same with scikit-learn."""
 
+import json
 import subprocess
 import sys
 import tempfile
@@ -68,5 +69,20 @@ def commands(data):
             )
 
 
+def tables(data):
+    """`hooke fit` with its defaults, report included, on each table of under 10,000 rows."""
+    header("Table", "Rows", "Columns", "Seconds")
+    times = []
+    for table in json.loads(Path(data, "tables", "index.json").read_text("utf-8")):
+        if table["rows"] < 10_000:
+            roles = [f"--{role}={table[role]}" for role in ("target", "exposure") if role in table]
+            with tempfile.TemporaryDirectory() as folder:
+                command = [HOOKE, "fit", f"{data}/tables/{table['file']}", *roles, "--out", folder]
+                times.append(timed(lambda: peak_megabytes(command))[0])
+            row(table["file"].partition(".")[0], table["rows"], table["columns"], times[-1])
+    within = sum(seconds <= 5 for seconds in times)
+    print(f"\nMedian {np.median(times):.1f} s; {within} of {len(times)} take at most 5 s.")
+
+
 if __name__ == "__main__":
-    run_parts(__doc__, commands)
+    run_parts(__doc__, commands, tables)

@@ -89,7 +89,7 @@ def test_a_blend_names_its_priors_and_tells_no_story_of_one_strength(report):
             ["alpha", "other libraries"],
         ),
         ("--model linear --penalty elasticnet", ["between Gaussian and Laplace"], ["alpha"]),
-        ("--model linear", ["Of L2 (weight decay), L1", "validation rows, which"], ["network"]),
+        ("--model linear", ["were all tried", "validation rows, which"], ["network"]),
         (f"{RIDGE} --group site", ["all rows of one site stayed on one side"], []),
         (f"{RIDGE} --time w", ["later rows by w", "the latest"], ["one side"]),
         (f"{RIDGE} --test table.csv", ["of the test file", "line in the test file"], ["went back"]),
@@ -136,8 +136,9 @@ def test_the_validation_curve_is_in_the_tables_unit(report):
 def test_columns_are_blamed_only_if_no_model_can_use_them(report, random):
     frame = make_table(300).assign(y=lambda own: own["z"] > 0.3)
     flattened = report(frame, f"{RIDGE} --gamma 1e9")
-    assert_says(flattened, ["A linear model does better"], ["nothing was found"])
-    assert "nothing was found" in report(frame.assign(y=random.normal(size=300)), RIDGE).summary
+    assert_says(flattened, ["A linear model does better"], ["no sign that"])
+    noise = report(frame.assign(y=random.normal(size=300)), RIDGE)
+    assert_says(noise, ["no sign that", "No column stands out"], ["relies most"])
 
 
 def test_a_better_last_value_and_missed_intervals_lead_the_report(report, random):
@@ -159,7 +160,7 @@ def test_a_rare_class_is_judged_by_the_rows_found(report, hooke_command, random)
     assert (result.test["recall"], result.test["positive_class"]) == (0, "fraud")
     assert result.test["auc"] > 0.6
     assert result.test["thresholds"][0]["recall"] > 0.5
-    assert_says(result, ["threshold below 0.5", "Calibration", "odds ratio"], ["nothing was found"])
+    assert_says(result, ["threshold below 0.5", "Calibration", "odds ratio"], ["no sign that"])
 
     scored = json.loads(hooke_command("evaluate", "hooke-out", "table.csv", "--json").out)
     risks = hooke.load("hooke-out/model.hooke").predict_proba(frame)[:, 0]
@@ -190,7 +191,7 @@ def awkward_tables():
     frame["store"] = [f"Store {k}" for k in stores]
     frame["day"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(days, "D")
     y = frame["y"] + stores / 3 + days / 120
-    yield frame.assign(y=123456 * y), "--time day"
+    yield frame.assign(y=123456789 * y), "--time day"
     yield frame.assign(y=np.where(y > 6, "<b>$", "a_long_name_for_the_lower_class")), ""
     for count in (8, 26):
         yield frame.assign(y=[f"Store {k}" for k in pd.qcut(y, count, labels=False)]), ""

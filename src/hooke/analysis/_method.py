@@ -21,10 +21,10 @@ def choice(analysis: Analysis) -> str:
     """What the model is, as a phrase."""
     model, what = analysis.model, describe_model(analysis.model)
     if is_kept(model):
-        return f"the earlier model, unchanged ({what})"
+        return f"the earlier model, unchanged: {what}"
     if analysis.settings.earlier:
         strength = "" if is_blend(model) else f", at γ = {model.gamma_:.3g}"
-        return f"an update of the earlier model ({what}){strength}"
+        return f"an update of the earlier model{strength}: {what}"
     if is_blend(model):
         return what
     return f"{what}, with {PENALTY_WORDS[penalty_name(model)]} at γ = {model.gamma_:.3g}"
@@ -40,9 +40,10 @@ def selection(analysis: Analysis) -> list[str]:
     model, settings = analysis.model, analysis.settings
     sentences = [_tie(analysis), _strength(analysis), _rule(analysis)]
     if not (is_blend(model) or settings.earlier) and len(model.searches_) > 1:
-        tried = listed([PENALTY_WORDS[name] for name in model.searches_])
+        tried, chosen = [PENALTY_WORDS[name] for name in model.searches_], penalty_name(model)
+        winner = "none of the others" if chosen == "l2" else PENALTY_WORDS[chosen]
         sentences.append(
-            f"Of {tried}, the first is kept unless another validates better by more than the noise."
+            f"{listed(tried)} were all tried, and {winner} beat L2 by more than the noise."
         )
     if settings.model == "auto" and hasattr(model, "coef_"):
         sentences.append("A network was tried too, and did not beat a linear model in validation.")
@@ -78,11 +79,13 @@ def _strength(analysis: Analysis) -> str | None:
     if settings.n_given_strengths == 1:
         return "That strength was given, so no other was tried."
     if is_blend(model):
-        shares = (
-            "The shares are the earlier model's."
-            if settings.earlier
-            else "The shares are those whose average predicted the validation rows best."
-        )
+        shares = "The shares are those whose average predicted the validation rows best."
+        if settings.earlier:
+            shares = "The shares are the earlier model's."
+        elif all(member.name == "inputs" for member in model.model_.active):
+            shares = (
+                "Selecting inputs did about as well as any blend, so that network stands alone."
+            )
         return f"Each prior's strength γ was searched on the same validation rows. {shares}"
     tried = counted(len(model.search_.gammas), "strength")
     text = f"Validation compared {tried}{' that were given' * bool(settings.n_given_strengths)}"
@@ -99,7 +102,7 @@ def _rule(analysis: Analysis) -> str | None:
     if is_blend(model):
         return f"By the one-standard-error rule, no member is weaker than {rule}."
     return (
-        f"The one-standard-error rule took {rule}, which was at γ = "
+        f"The one-standard-error rule took {rule}. The lowest was at γ = "
         f"{search.gammas[search.best_index]:.3g}."
     )
 

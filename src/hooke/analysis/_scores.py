@@ -19,6 +19,7 @@ COVERAGE = 0.9
 """The share of new targets that a prediction interval is made to hold."""
 _SHARES = ("accuracy", "precision", "recall", "coverage", "below")
 _NAMES = {"rmse": "RMSE", "auc": "AUC", "below": "share below"}
+_LARGE_UNITS = ((1e12, "trillion"), (1e9, "billion"), (1e6, "million"))
 _Z = 1.96
 _LEAST_PROBABILITY = 1e-15
 _RARE = 1 / 3
@@ -212,9 +213,18 @@ def score_name(measure: str, likelihood: Likelihood) -> str:
 
 
 def number(value: float, digits: int = 3) -> str:
-    if not 1e-4 <= abs(value) < 1e12:
+    """With at least `digits` significant digits, and short enough for a table on a phone.
+
+    >>> [number(value) for value in (0.99996, -34567.8, 12_345_678, 3e-7)]
+    ['1.00', '-34,568', '12.3 million', '3e-07']
+    """
+    size = float(f"{abs(value):.{digits}g}")
+    if not 1e-4 <= size < 1e15:
         return f"{value:.{digits}g}"
-    return f"{value:,.{max(digits - 1 - math.floor(math.log10(abs(value))), 0)}f}"
+    for unit, word in _LARGE_UNITS:
+        if size >= unit:
+            return f"{number(value / unit, digits)} {word}"
+    return f"{value:,.{max(digits - 1 - math.floor(math.log10(size)), 0)}f}"
 
 
 def score_text(measure: str, value: float) -> str:

@@ -53,8 +53,8 @@ def headline(tested: Predictions, baselines: Baselines, roles: Roles) -> str:
     """The test result beside every baseline, and what follows from it."""
     describe = _regression if tested.classes is None else _classes
     sentences = [describe(tested, baselines, roles), *_beaten_by(tested, baselines)]
-    if _finds_nothing(tested, baselines):
-        sentences.append("So nothing was found in these columns that predicts it.")
+    if finds_nothing(tested, baselines) and (tested.classes is None or "auc" in tested.scores):
+        sentences.append("So the test shows no sign that these columns predict it.")
     return f"On rows that it had not seen, the model {' '.join(sentences)}"
 
 
@@ -139,7 +139,8 @@ def _beats_constant(scores: Scores, constant: Scores) -> bool:
     return ranks or _error_ratio(scores, constant)[0] < _NO_GAIN
 
 
-def _finds_nothing(tested: Predictions, baselines: Baselines) -> bool:
+def finds_nothing(tested: Predictions, baselines: Baselines) -> bool:
+    """Whether neither the model nor a linear one beats a constant."""
     both = tested.scores, baselines["linear"]
     return not any(_beats_constant(scores, baselines["constant"]) for scores in both)
 

@@ -9,13 +9,15 @@ from hooke._common import counted
 from hooke.analysis import _breakdown as breakdown
 from hooke.analysis._fitting import Analysis
 from hooke.analysis._scores import flatten, score_name, with_interval
-from hooke.analysis._verdict import headline
+from hooke.analysis._verdict import finds_nothing, headline
 from hooke.estimators._summary import is_blend, is_kept, penalty_name
 from hooke.model._effects import coefficients_of
 from hooke.tables._column import Column
 
 _MINOR = 0.02
 """A column with less than this share of the leader's importance is not among the main ones."""
+_CHANCE = 0.05
+"""If the test found nothing, a rise below this share of the error is taken for chance."""
 _LARGEST_LOG = 700
 
 
@@ -33,11 +35,14 @@ def score_table(analysis: Analysis) -> dict[str, dict[str, tuple[str, str]]]:
     }
 
 
-def main_columns(model: Any, most: int) -> list[int]:
+def main_columns(analysis: Analysis, most: int) -> list[int]:
     """Their positions, the most important first."""
-    rises = model.feature_importances_
+    rises, tested = analysis.model.feature_importances_, analysis.tested
+    least = _MINOR * rises.max()
+    if finds_nothing(tested, analysis.baselines):
+        least = max(least, _CHANCE * tested.scores[tested.likelihood.measure].value)
     order = np.argsort(-rises, kind="stable")[:most]
-    return order[rises[order] > _MINOR * rises.max()].tolist()
+    return order[rises[order] > least].tolist()
 
 
 def column_reading(column: Column) -> str:

@@ -33,7 +33,7 @@ def fit(
     as_json: options.Json = False,
     model: Annotated[
         Literal["auto", "mlp", "linear"],
-        Option(help="auto blends both kinds; the others keep to one."),
+        Option(help="auto blends networks and linear models; the others keep to one kind."),
     ] = "auto",
     penalty: Annotated[
         Literal["auto", "l2", "l1", "elasticnet", "inputs", "sparse"] | None,

@@ -58,8 +58,8 @@ def _say_drivers(analysis: "Analysis") -> None:
     from hooke.model._effects import main_coefficients
 
     model, names = analysis.model, analysis.model.encoding_.column_names
-    main = [names[j] for j in wording.main_columns(model, _MAIN_COLUMNS)]
-    say("Drivers", _some(main) or "no column's shuffling raises the error")
+    main = [names[j] for j in wording.main_columns(analysis, _MAIN_COLUMNS)]
+    say("Drivers", _some(main) or "no column stands out")
     if wording.has_rate_ratios(model):
         ratios = [
             f"{own.name} ×{number(wording.ratio(own.value), 4)}"

@@ -24,6 +24,7 @@ SHEET_ID = "hooke-plot"
 _NAME_SHARE = 0.5  # of a plot's width, the most that a name beside an axis may take
 _GAP = 4  # points between neighbouring labels
 _HANDLE, _HANDLE_GAP, _COLUMN_GAP = 1.6, 0.4, 0.9  # a legend's spacing, in font sizes
+_LEAST_TICK_GAP = 0.09  # as a share of the axis
 _VALLEY = 4  # an error axis is compressed if it reaches this many times the lowest error
 
 
@@ -94,7 +95,10 @@ def keep_valley_visible(ax: Axes, lowest: float) -> None:
         linear = 1.5 * lowest  # the axis is nearly linear below this, and logarithmic above
         ax.set_yscale("asinh", linear_width=linear)
         evenly = linear * np.sinh(np.linspace(0, np.arcsinh(top / linear), 6))
-        ticks = sorted({float(f"{tick:.1g}") for tick in evenly})
+        rounded = np.unique([float(f"{tick:.1g}") for tick in evenly])
+        # Rounding can bring two ticks together, such as 0.9 and 1; the higher one stays.
+        gaps = np.diff(np.arcsinh(rounded / linear), append=np.inf)
+        ticks = rounded[gaps > _LEAST_TICK_GAP * np.arcsinh(top / linear)].tolist()
         ax.set_yticks(ticks, [number(tick) for tick in ticks])
         ax.yaxis.set_minor_locator(NullLocator())
         ax.set_ylim(min(0, *(box.y0 for box in limits)), 1.15 * max(top, ticks[-1]))

@@ -29,6 +29,11 @@ _ASSUMPTIONS = {
     "sparse": "a few columns at a time act together, with steps",
     "inputs": "only some columns matter",
 }
+_VARIANTS = {
+    "(lasso)": "; most add nothing",
+    "(log link)": "; effects multiply",
+    "(robust)": "; outliers count less",
+}
 _PRIORS = {
     "l2": "Gaussian prior: every weight is expected to be small",
     "l1": "Laplace prior: most weights are expected to be small, and many end at exactly zero",
@@ -61,7 +66,8 @@ def _members(analysis: Analysis) -> Grid | None:
     rows: list[list[str | tuple[str, str]]] = [["prior", "share", "γ", f"validation {measure}"]]
     for own in member_summaries(model):
         ends = dict.fromkeys(f"{gamma:.3g}" for gamma in own.gammas[:1] + own.gammas[-1:])
-        name = member_words(own.name), _ASSUMPTIONS.get(own.name.split()[0], "")
+        kind, _, variant = own.name.partition(" ")
+        name = member_words(own.name), _ASSUMPTIONS.get(kind, "") + _VARIANTS.get(variant, "")
         error = "–" if own.error is None else number(own.error)
         rows.append([name, f"{own.share:.0%}", " to ".join(ends) or "–", error])
     return Grid(
@@ -167,7 +173,7 @@ def _equivalents(analysis: Analysis) -> Grid | None:
         "glmnet": ("glmnet", is_linear and (is_usual or likelihood.has_log_link)),
         "torch.SGD": ("PyTorch SGD or Adam", is_usual and penalty == "l2"),
         f"keras.{penalty.upper()}": (f"Keras regularizers.{penalty.upper()}", is_usual),
-        "hooke.torch": ("hooke.torch.regularize", is_usual),
+        "hooke.torch": ("hooke.torch", is_usual),
     }
     facts: dict[str, Any] = {"n_samples": len(data), "total_weight": data.weights.sum()}
     if not likelihood.has_classes:

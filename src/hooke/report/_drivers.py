@@ -29,9 +29,9 @@ _WIGGLE = 0.15
 
 def introduction(analysis: Analysis) -> str:
     model = analysis.model
-    main = [model.encoding_.column_names[j] for j in wording.main_columns(model, _NAMED)]
+    main = [model.encoding_.column_names[j] for j in wording.main_columns(analysis, _NAMED)]
     if not main:
-        return "No column stands out: shuffling any one of them does not raise the error."
+        return "No column stands out: shuffling any one of them hardly raises the error."
     return (
         f"The model relies most on {listed(main)}. This shows what it uses, and not what causes "
         f"{analysis.table.roles.target}. Columns that overlap share their importance."
@@ -41,7 +41,7 @@ def introduction(analysis: Analysis) -> str:
 def parts(analysis: Analysis) -> list[Part]:
     model = analysis.model
     most = _MOST_LINES if hasattr(model, "coef_") else _MOST_CURVES
-    if not (main := wording.main_columns(model, most)):
+    if not (main := wording.main_columns(analysis, most)):
         return []
     rows = (
         "validation rows, which the model was not fitted to"
@@ -93,8 +93,8 @@ def describe_effect(effect: Effect, subject: str, is_probability: bool = False) 
     column, means = effect.column, effect.means
     if np.ptp(means) <= _FLAT * effect.spread:
         return (
-            f"On average {column.name} hardly moves {subject}, so it matters in few rows, or only "
-            "together with other columns."
+            f"On average {column.name} hardly moves {subject}. Similar columns may stand in for it "
+            "in the saved model, or it may matter only together with others."
         )
     height = _distinct_texts(means, "{:.1%}".format if is_probability else None)
     top, bottom = int(means.argmax()), int(means.argmin())
@@ -142,6 +142,7 @@ def _coefficients(analysis: Analysis) -> list[Part]:
     if not hasattr(model, "coef_"):
         return []
     shown = main_coefficients(model.model_, model.feature_importances_, _MOST_BARS)
+    has_references = any(own.reference is not None for own in shown)
     has_many = tested.classes is not None and len(model.classes_) > 2
     quantity = predicted_quantity(analysis.table.roles, tested.likelihood)
     ratio_name = "rate ratio" if wording.has_rate_ratios(model) else None
@@ -155,8 +156,8 @@ def _coefficients(analysis: Analysis) -> list[Part]:
     bars = figure(
         partial(plots.coefficients, model, most=_MOST_BARS),
         "Signed coefficients",
-        f"Bars to the right raise {quantity}. A number's bar is for one standard deviation more, "
-        "and a level's is its difference from the level that the table names, if any.",
+        f"Bars to the right raise {quantity}. A number's bar is for one standard deviation more."
+        + " A level's is its difference from the level that the table names." * has_references,
         len(shown),
     )
     rows: list[list[str | tuple[str, str]]] = [
@@ -167,6 +168,8 @@ def _coefficients(analysis: Analysis) -> list[Part]:
         against = f"against {own.reference}" if own.reference is not None else ""
         ratios = [f"×{number(wording.ratio(own.value), 4)}"] if ratio_name else []
         rows.append([(name, against), "+" * bool(own.value > 0) + number(own.value), *ratios])
+    has_dates = any(model.encoding_.columns[own.column].kind == "date" for own in shown)
+    day = " (of a date, one day)" * has_dates
     meaning = f" The {ratio_name} multiplies {quantity}." if ratio_name else ""
-    caption = f"For one unit more (of a date, one day), with the other inputs unchanged.{meaning}"
+    caption = f"For one unit more{day}, with the other inputs unchanged.{meaning}"
     return [bars, Grid(rows, caption)]

@@ -104,15 +104,14 @@ def _matrix(analysis: Analysis) -> Figure:
 def _mistakes(analysis: Analysis) -> Grid | None:
     rows = [
         [
-            own.actual,
-            own.predicted,
+            f"{own.actual} taken for {own.predicted}",
             number(own.weight) if own.weight % 1 else f"{own.weight:,.0f}",
             f"{own.share:.0%}",
         ]
         for own in breakdown.commonest_mistakes(analysis.tested)
     ]
     caption = f"The commonest mistakes among the test rows{_by_weight(analysis)}."
-    return Grid([["actual", "taken for", "rows", "of its class"], *rows], caption) if rows else None
+    return Grid([["mistake", "rows", "share of the true class"], *rows], caption) if rows else None
 
 
 def _calibration(analysis: Analysis) -> Figure:
@@ -120,7 +119,8 @@ def _calibration(analysis: Analysis) -> Figure:
     label = (
         "its likeliest class" if tested.positive is None else f"'{tested.classes[tested.positive]}'"
     )
-    bins = breakdown.calibration(tested)
+    # All rows together can show a lean that is within the noise in each group.
+    bins = breakdown.calibration(tested) + breakdown.calibration(tested, 1)
     gaps = [abs(own.actual - own.predicted) for own in bins]
     # Among rows that all came out alike, the observed spread alone would be too small.
     errors = [
@@ -131,7 +131,10 @@ def _calibration(analysis: Analysis) -> Figure:
     finding = "No group is clearly off it."
     if off:
         worst = bins[max(off, key=gaps.__getitem__)]
-        finding = f"Where it said {worst.predicted:.0%}, the true share was {worst.actual:.0%}."
+        where = "Overall" if worst is bins[-1] else "In one group"
+        finding = (
+            f"{where} it said {worst.predicted:.0%}, and the true share was {worst.actual:.0%}."
+        )
     return figure(
         partial(plots.calibration, *breakdown.outcomes(tested), sample_weight=tested.weights),
         "Calibration",

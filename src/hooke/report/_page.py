@@ -85,5 +85,9 @@ def _columns(analysis: Analysis) -> Grid:
         elif not is_read[name]:
             part = f"not used: {wording.why_unread(model)}"
         alike[reading, part, None if has_many else name].append(name)
-    rows = [[", ".join(names), reading, part] for (reading, part, _), names in alike.items()]
+    rows: list[list[str | tuple[str, str]]]
+    if has_many:
+        rows = [[(part, reading), ", ".join(names)] for (reading, part, _), names in alike.items()]
+        return Grid([["role, and read as", "columns"], *rows])
+    rows = [[names[0], reading, part] for (reading, part, _), names in alike.items()]
     return Grid([["column", "read as", "role"], *rows])
