@@ -1,19 +1,22 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: demo test lint lab wheel-check bench
+.PHONY: demo test lint docs lab wheel-check bench
 
 demo: .venv/.hooke
 	$(BIN)/hooke fit examples/diabetes.csv --target progression
 
 test: .venv/.test
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q --strict-skips
 
 lint: .venv/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.docs
+	$(BIN)/zensical build --clean --strict
 
 lab: .venv/.hooke
 	$(BIN)/pip install -q -e '.[lab]'
@@ -31,7 +34,11 @@ bench: .venv/.test
 	$(BIN)/pip install -q -e .
 	touch $@
 
+.venv/.docs: .venv/.hooke
+	$(BIN)/pip install -q -e '.[docs]'
+	touch $@
+
 .venv/.test: .venv/.hooke
 	$(BIN)/pip install -q torch==2.13.0
 	$(BIN)/pip install -q -e '.[test]'
-	touch $@
+	touch $@ .venv/.docs

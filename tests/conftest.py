@@ -10,15 +10,44 @@ import pytest
 os.environ.setdefault("MPLBACKEND", "Agg")
 os.environ.setdefault("KERAS_BACKEND", "torch")
 ROOT = Path(__file__).parents[1]
+DATA = Path(os.environ.get("HOOKE_DATA", ROOT.parent / "shared" / "data")).resolve()
 
 
 @pytest.fixture(scope="session")
 def data():
     """The folder of public data sets, which is not part of the project."""
-    folder = Path(os.environ.get("HOOKE_DATA", ROOT.parent / "shared" / "data"))
-    if not folder.is_dir():
+    if not DATA.is_dir():
+        assert "HOOKE_DATA" not in os.environ, f"HOOKE_DATA is {DATA}, which is not a folder"
         pytest.skip("HOOKE_DATA does not name the public data")
-    return folder
+    return DATA
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--strict-skips",
+        action="store_true",
+        help="fail on a skip for a missing package, or of a test whose public data is present",
+    )
+
+
+def _forbid_skip(report, config, has_its_data=False):
+    if report.skipped and config.getoption("--strict-skips") and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[-1]
+        if has_its_data or "could not import" in reason:
+            report.outcome, report.longrepr = "failed", f"This must not be skipped. {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    has_its_data = "data" in getattr(item, "fixturenames", ()) and DATA.is_dir()
+    return _forbid_skip((yield), item.config, has_its_data)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    """A module that is skipped as a whole would take its tests on public data with it."""
+    return _forbid_skip((yield), collector.config)
 
 
 @pytest.fixture
