@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: demo test lint docs lab wheel-check bench
+.PHONY: demo test lint docs read-docs lab wheel-check bench
 
 demo: .venv/.hooke
 	$(BIN)/hooke fit examples/diabetes.csv --target progression
@@ -17,6 +17,9 @@ lint: .venv/.test
 
 docs: .venv/.docs
 	$(BIN)/zensical build --clean --strict
+
+read-docs: .venv/.docs
+	$(BIN)/zensical serve --open
 
 lab: .venv/.hooke
 	$(BIN)/pip install -q -e '.[lab]'

@@ -16,6 +16,7 @@ import pytest
 from matplotlib import pyplot
 
 import hooke
+from hooke._likelihoods import Likelihood
 
 ROOT = Path(__file__).parents[1]
 DOCS, SOURCE = ROOT / "docs", Path(hooke.__file__).parent
@@ -74,10 +75,10 @@ def test_every_public_method_has_a_docstring(module):
     assert not [
         f"{name}.{attribute}"
         for name, cls in public_objects(module).items()
-        if inspect.isclass(cls)
+        if inspect.isclass(cls) and not issubclass(cls, Likelihood)  # whose methods serve solvers
         for attribute, member in inspect.getmembers_static(cls)
-        if not attribute.startswith("_") and (inspect.isfunction(member) or type(member) is property)
-        if not has_docstring(getattr(cls, attribute))
+        if inspect.isfunction(member) or isinstance(member, property)
+        if not attribute.startswith("_") and not has_docstring(getattr(cls, attribute))
     ]
 
 
