@@ -39,6 +39,7 @@ def test_examples_run_and_links_resolve(page, hooke_command):
     pyplot.close("all")
     for target in re.findall(r"\]\(([^)#:]+)[#)]", re.sub(r"(?s)```.*?```", "", text)):
         assert (page.parent / target).exists(), target
+        assert not target.startswith(".."), f"{target} is outside the site"
 
 
 def test_every_page_is_in_the_sites_menu():
