@@ -87,6 +87,12 @@ def test_a_random_code_of_many_levels_counts_for_little(model):
     assert sex > x > 5 * max(code, idle) >= 0
 
 
+def test_on_a_small_table_it_follows_the_final_lassos_columns(random):
+    X = random.normal(size=(60, 1)) + 0.1 * random.normal(size=(60, 30))
+    model = hooke.LinearRegressor("l1").fit(X, X.mean(axis=1) + 0.1 * random.normal(size=60))
+    assert np.corrcoef(model.feature_importances_, np.abs(model.coef_))[0, 1] > 0.95
+
+
 def test_it_is_saved_and_survives_a_refit(blend, tmp_path):
     blend.save(tmp_path / "model.hooke")
     loaded = hooke.load(tmp_path / "model.hooke")

@@ -22,6 +22,7 @@ _SWAPS_PER_STEP = 50  # in all, for each step that a network trained for
 _LEAST_STEPS, _MOST_STEPS = 400, 4000
 _SWAPS_PER_CELL, _LEAST_LINEAR_SWAPS = 0.2, 5000  # in all, for a linear model
 _MOST_SPARSE_ROWS = 20_000
+_FEWEST_HELD_OUT = 30
 _MAIN_COLUMNS = 20
 """Where columns are too many to measure well, this many of the leaders are measured again."""
 _MOST_NETWORKS = 2
@@ -29,8 +30,8 @@ _MOST_NETWORKS = 2
 
 
 def measure_importances(model: FittedModel, outcome: Outcome, data: TrainingData) -> Importances:
-    """On the first fold's validation rows, or if there was no fold, on the training rows."""
-    held_out = outcome.held_out if outcome.first_fold else None
+    """On the first fold's validation rows, or if no fold will serve, on the training rows."""
+    held_out = outcome.held_out if _fold_stands_for(model, outcome) else None
     if held_out is None:
         index, members = np.flatnonzero(data.weights), model.active
         weights = data.weights[index]
@@ -57,6 +58,14 @@ def measure_importances(model: FittedModel, outcome: Outcome, data: TrainingData
         )
     is_held_out = held_out is not None or model.record.gamma == np.inf  # a kept model saw none
     return Importances(np.where(model.support & (rises > 0), rises, 0.0), is_held_out)
+
+
+def _fold_stands_for(model: FittedModel, outcome: Outcome) -> bool:
+    """On a small table, a fold's lasso may lean on other columns than the final one does."""
+    if not outcome.first_fold or outcome.held_out is None:
+        return False
+    is_large = np.count_nonzero(outcome.held_out.splits == 0) >= _FEWEST_HELD_OUT
+    return is_large or not all(member.is_linear for member in model.active)
 
 
 def _swap_budget(model: FittedModel, n_rows: int) -> float:
@@ -110,8 +119,11 @@ def _optimism(model: FittedModel, rows: Rows, predictions: Floats, n_rows: int) 
     outputs = likelihood.link(predictions)
     squares = (rows.weights @ likelihood.slope(outputs, rows.targets) ** 2).sum()
     dispersion = squares / (rows.weights @ likelihood.curvature(outputs, rows.targets)[0]).sum()
-    is_used = model.lead.networks[0].coefs_[0].any(axis=1)
-    used = np.bincount(model.lead.sources(model.encoding), is_used, model.encoding.n_columns)
+    main = max(model.members, key=lambda member: member.share)
+    is_used = main.networks[0].coefs_[0].any(axis=1)
+    used = np.bincount(main.sources(model.encoding), is_used, model.encoding.n_columns)
+    if main is not model.lead:  # the count is of a blend's network, so it is only a guide
+        count = min(count, is_used.sum() * outputs.shape[1], n_rows / 2)
     spare_rows = max(n_rows - count / outputs.shape[1], 1)
     return np.nan_to_num(2 * dispersion * count / spare_rows * used / (used.sum() + TINY))
 

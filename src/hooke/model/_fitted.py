@@ -42,7 +42,7 @@ class Importances(NamedTuple):
 
     rises: Floats
     is_held_out: bool
-    """False if no fold was held out, so that training rows had to serve."""
+    """False if training rows had to serve, for want of a held-out fold."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -46,7 +46,7 @@ def parts(analysis: Analysis) -> list[Part]:
     rows = (
         "validation rows, which the model was not fitted to"
         if model.model_.importances.is_held_out
-        else "training rows, less what fitting noise would explain, since no fold was held out"
+        else "training rows, less what fitting noise would explain, for want of held-out rows"
     )
     bars = figure(
         partial(plots.importances, model, most=_MOST_BARS),
