@@ -121,6 +121,7 @@ def test_coded_classes_are_guessed_and_can_be_overruled(fit, predict):
 def test_a_linear_table_gets_the_linear_model(fit):
     frame = make_table(300)
     assert fit(frame.assign(y=frame["y"] - frame["x"] ** 2), "--penalty", "l2")["model"] == "linear"
+    assert "A network was tried too" in Path("hooke-out/report.html").read_text("utf-8")
 
 
 def test_split_off_rows_return_to_the_fit_and_a_test_file_never_does(fit, predict):
@@ -151,6 +152,7 @@ def test_test_rows_play_no_part_in_the_choice(fit):
 def test_a_small_table_is_tested_by_nested_folds(fit):
     test = fit(make_table(40), *LINEAR)["test"]
     assert (test["method"], test["rows"]) == ("nested", 40)
+    assert "cross-validation tested 40 rows" in Path("hooke-out/report.html").read_text("utf-8")
 
 
 def test_groups_stay_apart(fit, random):
