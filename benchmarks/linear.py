@@ -1,7 +1,7 @@
 """Linear models beside their fastest peers.
 
-scikit-learn and glum get the same grid and folds as Hooke. adelie draws its own five folds, and
-makes its own grid of the same length and range.
+scikit-learn and glum get the same folds as Hooke and, but for the first row of `categories`, the
+same grid. adelie draws its own five folds, and makes its own grid of the same length and range.
 
 adelie needs NumPy 1, so it lives elsewhere: set ADELIE_PYTHON to that environment's Python.
 """
@@ -180,8 +180,17 @@ def logistic_problems():
     random = np.random.default_rng(2)
     X, effects = make_categories(5000, 10, 100, 5)
     yield X, (2 * effects + random.gumbel(size=effects.shape)).argmax(axis=1)
-    X = make(3000, 20)[0]
-    yield X, (X @ random.normal(0, 0.5, (20, 200)) + random.gumbel(size=(3000, 200))).argmax(axis=1)
+    labels = np.arange(3000) % 200
+    yield make(3000, 20)[0] + random.normal(size=(200, 20))[labels], labels
+
+
+def logistic_peers(strengths, n_classes):
+    """On many classes, threads within one fit are several times slower than a fold a core."""
+    common = {"cv": FOLDS, "scoring": "neg_log_loss", "l1_ratios": (0,)}
+    return [
+        LogisticRegressionCV(Cs=strengths, n_jobs=n_jobs, use_legacy_attributes=False, **common)
+        for n_jobs in ((1, -1) if n_classes < 100 else (-1,))
+    ]
 
 
 def logistic(data):
@@ -196,21 +205,7 @@ def logistic(data):
     )
     strengths = np.logspace(-4, 4, 10)
     for X, y in logistic_problems():
-        # A class of a few rows would be missing from some fold, which the peer refuses.
-        is_common = np.bincount(y)[y] >= 5
-        X, y = X[is_common], y[is_common]
-        peers = [
-            LogisticRegressionCV(
-                Cs=1 / strengths[::-1],
-                cv=FOLDS,
-                scoring="neg_log_loss",
-                n_jobs=n_jobs,
-                l1_ratios=(0,),
-                use_legacy_attributes=False,
-            )
-            for n_jobs in (1, -1)
-        ]
-        theirs, peer = fastest(peers, one_hot(X), y)
+        theirs, peer = fastest(logistic_peers(1 / strengths[::-1], y.max() + 1), one_hot(X), y)
         ours = hooke.LinearClassifier(gamma=strengths, cv=FOLDS, standardize=False)
         own = seconds(ours, X, y)
         losses = f"{-peer.scores_.mean(axis=0).max():.4f}, {ours.search_.error / 2:.4f}"
@@ -231,7 +226,13 @@ def one_hot(X):
 
 
 def categories(data):
-    header("Ridge on categories", "RidgeCV, s", "Hooke, s", "Faster", "Validation: peer, Hooke")
+    header("Automatic grid", "Peer", "Peer, s", "Hooke, s", "Faster", "Validation: peer, Hooke")
+    X, effects = make_categories(5000, 10, 100, 5)
+    y = (2 * effects + np.random.default_rng(2).gumbel(size=effects.shape)).argmax(axis=1)
+    theirs, peer = fastest(logistic_peers(10, 5), one_hot(X), y)
+    own = seconds(ours := hooke.LinearClassifier(cv=FOLDS), X, y)
+    losses = f"{-peer.scores_.mean(axis=0).max():.4f}, {ours.search_.error / 2:.4f}"
+    row(f"{name(X)}, 5 classes", type(peer).__name__, theirs, own, faster(theirs, own), losses)
     for shape in [(50_000, 5, 100), (20_000, 1, 2000), (200_000, 1, 50_000)]:
         X, effects = make_categories(*shape)
         y = effects[:, 0] + np.random.default_rng(2).normal(size=len(X))
@@ -243,7 +244,7 @@ def categories(data):
         )
         theirs = fastest([peer], one_hot(X), y)[0]
         errors = f"{-peer.best_score_:.4f}, {ours.search_.error:.4f}"
-        row(name(X), theirs, own, faster(theirs, own), errors)
+        row(name(X), "RidgeCV", theirs, own, faster(theirs, own), errors)
 
 
 def counts_and_costs(data):

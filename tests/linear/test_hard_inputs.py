@@ -66,6 +66,17 @@ def test_default_ridge_on_many_levels_agrees_with_the_closed_form(monkeypatch):
     assert 0.9 < np.mean(np.abs(predicted - y[test]) < 1.96 * spread) < 0.98
 
 
+def test_solving_hopeless_strengths_loosely_changes_the_curve_little(monkeypatch):
+    X, y, _ = shops(3000, 900)
+    model = LinearClassifier(gamma=np.logspace(-2, 2, 7), cv=2)
+    loose = model.fit(X, y > 0).search_
+    monkeypatch.setattr("hooke.linear._paths._HOPELESS", np.inf)
+    exact = model.fit(X, y > 0).search_
+    assert (loose.gamma, loose.error) == (exact.gamma, exact.error)
+    assert loose.validation_error[0] != exact.validation_error[0]
+    assert_allclose(loose.validation_error, exact.validation_error, rtol=0.03)
+
+
 def test_the_lasso_finds_rare_levels_beside_a_strong_number():
     X, y, _ = shops(3000, 900)
     X, y = X[["shop", "x"]], y + 100 * X["x"]

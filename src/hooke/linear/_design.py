@@ -54,6 +54,8 @@ class Design:
     """Given where a Gram matrix is the cheap way to the answer."""
     is_rough: bool = False
     """Whether seven digits of `matrix` will do, which halves its memory and its products' time."""
+    validation: Indices | None = None
+    """The held-out rows, if a path may look at them to judge how exact it needs to be."""
 
     @lazy
     def weights(self) -> Floats:
@@ -203,6 +205,18 @@ class Design:
         if raw.sparse is None:
             return Matrix(values)
         return Matrix(values, raw.divided_sparse(self.scale), raw.is_sparse, self._sparse_offsets)
+
+    @lazy
+    def _validation_matrix(self) -> Matrix:
+        assert self.validation is not None
+        return self.standardize(self.validation)
+
+    def validation_error(self, theta: Floats) -> float:
+        outputs, rows = self._validation_matrix @ theta[:-1] + theta[-1], self.validation
+        if self.all_offsets is not None:
+            outputs += self.all_offsets[rows]
+        deviances, _ = self.likelihood.deviance_and_slope(outputs, self.all_targets[rows])
+        return float(self.all_weights[rows] @ deviances)
 
     @lazy
     def centered_targets(self) -> Floats:

@@ -40,14 +40,15 @@ def conjugate_gradients(
     enough: float | None = None,
     most: int = MOST_PRODUCTS,
     gives_up: Callable[[Floats], bool] | None = None,
+    share: float = ROUGHLY,
 ) -> tuple[Floats, bool]:
     """Solve ``Hx = goal``, and say whether that took fewer than `most` products.
 
-    It stops once the residual's preconditioned square is at most `enough`, or by default roughly.
+    It stops once the residual's preconditioned square is at most `enough`, or else that `share`.
     """
     solution, residual, direction = np.zeros_like(goal), goal.copy(), precondition(goal)
     size = np.vdot(residual, direction)
-    enough = ROUGHLY * size if enough is None else enough
+    enough = share * size if enough is None else enough
     for _ in range(most):
         stop_if_interrupted()
         if size <= enough or (gives_up and gives_up(solution)):

@@ -33,6 +33,7 @@ _SHORTEST = 1e-12
 _HARMLESS = 1e-6
 """A promised gain below this share of E may be rounding error, if no step can deliver it."""
 _LEAST_CAUTION = 1e-9
+_LOOSE, _LOOSE_STEP = 1e-2, 5e-2
 _ROUGH = 1e-9
 """A tolerance above this is for validation."""
 
@@ -85,6 +86,14 @@ class Newton:
 
     def move_to(self, theta: Floats) -> None:
         self._accept(theta, self._evaluate(self._outputs_at(theta)))
+
+    @property
+    def is_iterative(self) -> bool:
+        return isinstance(self._steps, RoughSteps)
+
+    def loosen(self) -> None:
+        """Solve the remaining strengths to about two digits, for they will not be chosen."""
+        self._tolerance, self._steps = _LOOSE, RoughSteps(_LOOSE_STEP)
 
     def change_loss(self, likelihood: Likelihood, targets: Floats) -> None:
         self._likelihood, self._targets = likelihood, targets

@@ -26,6 +26,8 @@ _STRIDE = 0.65
 """Strengths down to this share of the last are checked against all inputs in one product."""
 _MOST_ROTATED_ROWS = 1000
 _MOST_PROXIMAL_STEPS = 50_000
+_HOPELESS = 1.05
+"""Once a fold's validation error has risen to this multiple of its best, it rarely falls again."""
 
 
 class Point(NamedTuple):
@@ -91,10 +93,19 @@ def _newton(
     design: Design, matrix: Matrix, shrinkage: Shrinkage, start: Floats, tolerance: float
 ) -> Solve:
     method = Multipliers if design.likelihood.kink else Newton
-    solver = method(design, matrix, shrinkage, start, tolerance)
+    solver, best = method(design, matrix, shrinkage, start, tolerance), np.inf
+    is_watched = design.validation is not None and matrix is design.matrix and not shrinkage.share
 
     def solve(gamma: float) -> Point:
-        return Point(solver.solve(gamma), solver.error, getattr(solver, "slopes", None))
+        nonlocal is_watched, best
+        theta = solver.solve(gamma)
+        if is_watched and isinstance(solver, Newton) and solver.is_iterative:
+            # The weakest strengths cost most, and by then the model has often overfitted.
+            best = min(best, error := design.validation_error(theta))
+            if error > _HOPELESS * best:
+                solver.loosen()
+                is_watched = False
+        return Point(theta, solver.error, getattr(solver, "slopes", None))
 
     return lambda gammas: list(map(solve, gammas))
 

@@ -27,6 +27,8 @@ _SMALL = 100_000
 """With fewer stored cells, the time goes to Python and not to arithmetic."""
 _MOST_GRAM_INPUTS = 1500
 """Under a sparse penalty. With more, screening is faster than a whole Gram matrix."""
+_ENOUGH_TO_JUDGE = 500
+"""The fewest validation rows that can show a strength to be hopeless."""
 _RIGID = 1e150
 """A strength that zeroes every penalised weight."""
 
@@ -291,7 +293,13 @@ class LinearSolver:
 
     def _validate(self, split: int, gammas: Floats) -> list[Score]:
         design, index = self._design(split), self.problem.splits[split].validation
-        fits = self._warm_path(split, design, self._shrinkage(design), gammas, _FOLD)
+        shrinkage = self._shrinkage(design)
+        if (
+            len(index) >= _ENOUGH_TO_JUDGE
+            and self.problem.validation.likelihood == design.likelihood
+        ):
+            design.validation = index
+        fits = self._warm_path(split, design, shrinkage, gammas, _FOLD)
         stacked = np.ascontiguousarray(fits.weights.swapaxes(0, 1).reshape(design.shape[1], -1))
         scored, trained = self.problem.validation.likelihood, design.likelihood
         # Errors are summed relative to a constant's, so that their squares stay in range.

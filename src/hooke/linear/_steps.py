@@ -10,7 +10,7 @@ from hooke._common import Floats
 from hooke._statistics import TINY
 from hooke.linear._active_set import JITTER, ActiveSet
 from hooke.linear._hessian import Hessian
-from hooke.linear._iterative import Operator, Quadratic, conjugate_gradients
+from hooke.linear._iterative import ROUGHLY, Operator, Quadratic, conjugate_gradients
 from hooke.penalties import L1, Penalty
 
 _DAMPING = 1e-11
@@ -53,8 +53,8 @@ class RoughSteps:
 
     is_fresh = True
 
-    def __init__(self) -> None:
-        self._gamma = np.inf
+    def __init__(self, remainder: float = ROUGHLY) -> None:
+        self._remainder, self._gamma = remainder, np.inf
         self._blocks: Floats | None = None
         self._diagonal = np.empty(0)
 
@@ -69,7 +69,7 @@ class RoughSteps:
             self._diagonal = hessian.diagonal  # it preconditions some inputs, so it must be fresh
         times = local.damped(hessian.times, self._diagonal)
         precondition = hessian.preconditioner(local.inverse(self._diagonal), self._blocks)
-        return conjugate_gradients(times, precondition, -local.gradient)[0]
+        return conjugate_gradients(times, precondition, -local.gradient, share=self._remainder)[0]
 
     def forget(self) -> None:
         self._gamma = np.inf

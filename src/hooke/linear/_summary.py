@@ -49,11 +49,12 @@ def path_from_folds(
     shares = np.array([design.all_weights[split.train].sum() for split in splits]) / design.total
     for k, share in enumerate(shares):
         slopes = np.array([table[g][k].model.slopes for g in gammas.tolist()])
-        read = np.flatnonzero(slopes.any(axis=(0, 2)))
+        read = np.flatnonzero(slopes.any(axis=(0, 2))) if solver.penalty.sparse else np.s_[:]
         # A fold with a share of the rows bears that share of the penalty.
         slopes = _interpolated(slopes[:, read], gammas, share * gammas) * (share / shares.sum())
         weights[:, read] += slopes
-        votes[:, read] += (slopes != 0) * (share / shares.sum())
+        if solver.penalty.sparse:
+            votes[:, read] += (slopes != 0) * (share / shares.sum())
     weights *= np.nan_to_num(design.scale * design.magnitudes, posinf=0)[:, None]
     if solver.penalty.sparse:
         weights[votes < 0.5] = 0
