@@ -49,7 +49,7 @@ def converged_grid_search(is_regression):
     return grid_search(is_regression, solver="lbfgs", max_iter=2000, max_fun=10**5)
 
 
-def _text_as(dtype):
+def text_as(dtype):
     def convert(X):
         return X.assign(**{name: X[name].fillna("missing").astype(dtype) for name in TEXT(X)})
 
@@ -68,7 +68,7 @@ def catboost(is_regression, **options):
             return self.is_fitted()
 
     model = WithCategories(verbose=False, allow_writing_files=False, **options)
-    return make_pipeline(_text_as(object), model)
+    return make_pipeline(text_as(object), model)
 
 
 def lightgbm(is_regression):
@@ -78,7 +78,7 @@ def lightgbm(is_regression):
     model = (LGBMRegressor if is_regression else LGBMClassifier)(verbose=-1, n_jobs=-1)
     # It refuses some characters in columns' names.
     numbered = FunctionTransformer(lambda X: X.set_axis(range(X.shape[1]), axis=1))
-    return make_pipeline(_text_as("category"), numbered, model)
+    return make_pipeline(text_as("category"), numbered, model)
 
 
 def realmlp(is_regression):

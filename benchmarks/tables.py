@@ -1,6 +1,6 @@
-"""Hooke's default network beside its peers on real tables: test error and fitting time.
+"""Hooke's default beside its peers on real tables: test error and fitting time.
 
-    python benchmarks/tables.py DATA [--run hooke grid boosting realmlp] [--tables NAME ...]
+    python benchmarks/tables.py DATA [--run METHOD ...] [--tables NAME ...]
 
 Methods named in --run are measured; the others are read from results/tables.json.
 """
@@ -10,35 +10,49 @@ import json
 import os
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 import _peers
 import numpy as np
 from _data import load_tables
-from _timing import timed
+from _timing import header, row
+from sklearn.dummy import DummyClassifier, DummyRegressor
+
+import hooke
 
 RESULTS = Path(__file__).parent / "results" / "tables.json"
 
 
-def hooke_network(is_regression):
+def hooke_network(is_regression, **options):
     import jax
 
-    import hooke
     from hooke.network._training import forget_programs
 
     jax.clear_caches()
     forget_programs()  # every fit pays for its own compilation
-    return hooke.MLPRegressor() if is_regression else hooke.MLPClassifier()
+    return (hooke.MLPRegressor if is_regression else hooke.MLPClassifier)(**options)
 
 
 METHODS = {
     "hooke": hooke_network,
-    "grid": _peers.grid_search,
-    "realmlp": _peers.realmlp,
     "catboost": _peers.catboost,
     "lightgbm": _peers.lightgbm,
+    "linear": lambda is_regression: (hooke.LinearClassifier, hooke.LinearRegressor)[
+        is_regression
+    ](),
+    "constant": lambda is_regression: (DummyClassifier, DummyRegressor)[is_regression](),
+    "l2": partial(hooke_network, penalty="l2"),
+    "grid": _peers.grid_search,
     "converged": _peers.converged_grid_search,
+    "realmlp": _peers.realmlp,
 }
+USUAL = ["hooke", "catboost", "lightgbm", "linear", "constant"]
+PAIRS = [
+    *(("hooke", peer) for peer in ("catboost", "lightgbm", "realmlp", "converged", "l2")),
+    *(("hooke", peer) for peer in ("linear", "constant")),
+    ("l2", "grid"),
+]
 
 
 def measure(method, table):
@@ -51,46 +65,56 @@ def measure(method, table):
         seconds.append(time.perf_counter() - start)
         errors.append(table.error(model, X_test, y_test))
     result = {"error": np.mean(errors), "seconds": np.mean(seconds)}
-    if method == "hooke":
-        result["compiled"] = timed(lambda: model.fit(X_train, y_train))[0]
     return {name: float(f"{value:.5g}") for name, value in result.items()}
 
 
-def summarise(results, tables):
-    peers = [name for name in METHODS if name != "hooke"]
-    print("| Table | Rows | " + " | ".join(f"{name}: error | s" for name in METHODS) + " |")
+def geometric_mean(values):
+    return float(np.exp(np.log(values).mean()))
+
+
+def show_tables(results, tables):
+    header("Table", "Rows", "Hooke", "s", "CatBoost", "s", "Ratio", "LightGBM", "Linear")
     for table in tables:
-        cells = [results[name].get(table.name) for name in METHODS]
-        text = [f"{c['error']:.4g} | {c['seconds']:.1f}" if c else " | " for c in cells]
-        print(f"| {table.name}{' †' * table.held_out} | {len(table.y):,} | {' | '.join(text)} |")
-    print("\n| Peer | Tables | Faster | Once compiled | Error ratio | Median | Worst |")
-    subsets = {"all": (False, True), "tuned on": (False,), "held out †": (True,)}
-    for peer in peers:
-        for label, wanted in subsets.items():
+        ours, theirs, *others = (results[method].get(table.name) for method in USUAL[:4])
+        if ours and theirs and all(others):
+            both = [
+                text
+                for c in (ours, theirs)
+                for text in (f"{c['error']:.5g}", f"{c['seconds']:.1f}")
+            ]
+            ratio = f"{ours['error'] / theirs['error']:.3f}"
+            name = table.name + " †" * table.held_out
+            row(name, f"{len(table.y):,}", *both, ratio, *(f"{c['error']:.5g}" for c in others))
+
+
+def show_ratios(results, tables):
+    header("Model", "Against", "Tables", "Ahead on", "Median", "Geometric mean", "Worst", "Faster")
+    subsets = {"all": (False, True), "chosen on": (False,), "† only": (True,)}
+    for own, peer in PAIRS:
+        for label, wanted in list(subsets.items())[: 3 if peer == "catboost" else 1]:
             names = [t.name for t in tables if t.held_out in wanted]
-            names = [n for n in names if n in results[peer] and n in results["hooke"]]
-            if not names:
+            if not (names := [n for n in names if n in results[peer] and n in results[own]]):
                 continue
-            cold, warm, error_ratio = (
-                np.array([results["hooke"][n][own] / results[peer][n][key] for n in names])
-                for own, key in (
-                    ("seconds", "seconds"),
-                    ("compiled", "seconds"),
-                    ("error", "error"),
-                )
+            errors, times = (
+                np.array([results[own][n][key] / results[peer][n][key] for n in names])
+                for key in ("error", "seconds")
             )
-            faster = " | ".join(f"{np.exp(-np.log(ratio).mean()):.2f}×" for ratio in (cold, warm))
-            print(
-                f"| {peer} | {len(names)}, {label} | {faster} "
-                f"| {np.exp(np.log(error_ratio).mean()):.3f} | {np.median(error_ratio):.3f} "
-                f"| {error_ratio.max():.3f} ({names[error_ratio.argmax()]}) |"
+            row(
+                own,
+                peer,
+                f"{len(names)}, {label}",
+                f"{np.mean(errors < 1):.0%}",
+                f"{np.median(errors):.3f}",
+                f"{geometric_mean(errors):.3f}",
+                f"{errors.max():.3f} ({names[errors.argmax()]})",
+                f"{1 / geometric_mean(times):.3g}×",
             )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", help="the folder that holds tables/index.json")
-    parser.add_argument("--run", nargs="*", choices=METHODS, default=["hooke", "grid", "boosting"])
+    parser.add_argument("--run", nargs="*", choices=METHODS, default=USUAL)
     parser.add_argument("--tables", nargs="*")
     arguments = parser.parse_args()
     os.environ["PYTHONWARNINGS"] = "ignore"  # the peers' convergence warnings, in workers too
@@ -103,9 +127,9 @@ def main():
     for table in tables:
         for method in arguments.run:
             results[method][table.name] = measure(method, table)
-            print(table.name, method, results[method][table.name], flush=True)
             RESULTS.write_text(json.dumps(results, indent=1) + "\n")
-    summarise(results, tables)
+    show_tables(results, tables)
+    show_ratios(results, tables)
 
 
 if __name__ == "__main__":

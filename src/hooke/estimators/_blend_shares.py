@@ -13,8 +13,8 @@ from hooke.search import HeldOut, Trial, Validation, blend_shares
 
 _WORTH_COLUMNS = 1.02
 """The input-selecting network stands alone if its error is at most this times the blend's."""
-_CONVINCING = 2.0
-"""The standard errors by which a blend must beat the best exact member to be trusted in full."""
+_CONVINCING = 0.5, 2.0
+"""In standard errors: the gains over a simpler model that earn no trust, and full trust."""
 _FEWEST_EFFECTIVE_ROWS = 50
 _LEAST_MEAN = 0.2
 """Of the mean target: no row is weighted as if less were expected of it."""
@@ -74,16 +74,25 @@ def choose_shares(offered: Sequence[Option], validation: Validation, held_out: H
         alone = best_shares(selecting)
         if mean_errors(blend(alone)) <= _WORTH_COLUMNS * mean_errors(blend(shares)):
             return alone
-    if not len(exact := np.flatnonzero([not option.is_network for option in offered])):
-        return shares
-    # A gain that may be luck is taken only in part, and the rest goes to the best exact member.
-    safest = exact[mean_errors(parts[exact]).argmin()]
-    own, blended = (likelihood.errors(p, held_out.targets) for p in (parts[safest], blend(shares)))
-    gain, noise = mean_and_standard_error(own - blended, weights)
-    shares *= round(float(np.clip(gain / (_CONVINCING * noise + TINY), 0, 1)), 1)
+
+    def best_of(is_among: list[bool]) -> Floats | None:
+        errors = np.where(is_among, mean_errors(parts), np.inf)
+        return np.eye(len(parts))[errors.argmin()] if any(is_among) else None
+
+    def trusted(bold: Floats, safe: Floats | None) -> Floats:
+        """A gain that may be luck is taken only in part."""
+        if safe is None:
+            return bold
+        before, after = (likelihood.errors(blend(s), held_out.targets) for s in (safe, bold))
+        gain, noise = mean_and_standard_error(before - after, weights)
+        trust = round(float(np.interp(gain / (noise + TINY), _CONVINCING, (0, 1))), 1)
+        return trust * bold + (1 - trust) * safe
+
+    plain = best_of([option.name in ("constant", "linear") for option in offered])
+    if (exact := best_of([not option.is_network for option in offered])) is not None:
+        shares = trusted(shares, trusted(exact, plain))
     shares[shares < _LEAST_SHARE] = 0
-    shares[safest] += max(round(1 - shares.sum(), 12), 0)
-    return shares
+    return shares / shares.sum()
 
 
 def _row_weights(offered: Sequence[Option], held_out: HeldOut) -> Floats:

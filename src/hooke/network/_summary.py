@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from hooke._common import Floats
 from hooke._threads import map_in_threads, one_blas_thread
 from hooke.model._network import Network
 from hooke.model._record import WeightPath
@@ -49,16 +50,18 @@ def weight_path(trial: Trial[NetworkSolver]) -> WeightPath:
     """From the networks of the first split. A column's ramps count towards its own input."""
     gammas, folds = trial.result.gammas, trial.solver.folds
     networks = [trial.table[gamma][0].model.member.networks[0] for gamma in gammas]
-    firsts = np.array([network.coefs_[0] for network in networks], float)
     n_plain = len(folds.encoding.sources)
-    if firsts.shape[2] == 1 and firsts.shape[1] == n_plain:
-        sizes = firsts[..., 0]
-    else:
-        owners = np.append(np.arange(n_plain), folds.ramp_inputs)[: firsts.shape[1]]
-        sizes = np.sqrt([np.bincount(owners, squares) for squares in (firsts**2).sum(axis=2)])
+    owners = np.append(np.arange(n_plain), folds.ramp_inputs)
+
+    def sizes(first: Floats) -> Floats:
+        if first.shape == (n_plain, 1):
+            return first[:, 0].astype(float)
+        return np.sqrt(np.bincount(owners[: len(first)], np.square(first, dtype=float).sum(axis=1)))
+
+    weights = np.array([sizes(network.coefs_[0]) for network in networks])
     zeros = [np.mean(np.concatenate(network.coefs_, axis=None) == 0) for network in networks]
     count = counter(trial.solver, 0, _PATH_PROBES)
     counts = map_in_threads(
         lambda k: count(networks[k], gammas[k]), range(len(gammas)), trial.solver.n_jobs
     )
-    return WeightPath(gammas, sizes, np.array(zeros), np.array(counts))
+    return WeightPath(gammas, weights, np.array(zeros), np.array(counts))
