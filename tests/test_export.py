@@ -53,14 +53,17 @@ def run(X, loaded=None):
 
 def assert_same(model, X, level=0.9, tolerance=1e-9):
     model.to_onnx("model.onnx", **({} if level == 0.9 else {"level": level}))
-    found = run(X)
+    name = getattr(model.model_.origin, "exposure", None)
+    exposure = np.linspace(0.5, 4, X.shape[0]) if name else None
+    found = run(X.assign(**{name: exposure}) if name else X)
     if hasattr(model, "classes_"):
         assert_allclose(found["probabilities"], model.predict_proba(X), atol=1e-9)
         assert found["prediction"].tolist() == model.predict(X).tolist()
         return
-    expected = {"prediction": model.predict(X)}
+    expected = {"prediction": model.predict(X) * (1 if exposure is None else exposure)}
     if model.model_.intervals:
-        expected["lower"], expected["upper"] = np.moveaxis(model.predict_interval(X, level), -1, 0)
+        ends = model.predict_interval(X, level, exposure)
+        expected["lower"], expected["upper"] = np.moveaxis(ends, -1, 0)
     assert list(found) == list(expected)
     for name, values in expected.items():
         assert_allclose(found[name], values, 0, tolerance * np.abs(values).max(), strict=True)

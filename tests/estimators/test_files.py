@@ -11,9 +11,11 @@ import pandas as pd
 import pytest
 import safetensors.numpy
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.model_selection import KFold
 
 import hooke
+from hooke.estimators import _loading
 
 SAVED = Path(__file__).with_name("saved")
 QUICK = {"hidden_layer_sizes": (4,), "max_steps": 100, "ensemble": 2}
@@ -87,6 +89,37 @@ def test_a_newer_format_says_so(path):
     safetensors.numpy.save_file({}, path, {"format": "hooke", "format_version": "999"})
     with pytest.raises(ValueError, match="newer Hooke"):
         hooke.load(path)
+
+
+def test_200000_labels_go_into_a_tensor(tmp_path, random):
+    labels = np.array([f"customer {k:06}" for k in range(200_000)])
+    X = {"who": np.tile(labels, 2)}
+    y = np.tile(random.normal(size=len(labels)), 2)
+    model = hooke.LinearRegressor(gamma=2.0, column_types={"who": "exact"}).fit(X, y)
+    model.save(tmp_path / "m")
+    with safetensors.safe_open(tmp_path / "m", "np") as file:
+        description = file.metadata()["model"]
+        [column] = json.loads(description)["model"]["encoding"]["columns"]
+        assert sorted(json.loads(file.get_tensor(column["levels"]).tobytes())) == labels.tolist()
+    assert len(description) < 10_000
+    # Two rows against γ = 2: each level moves halfway from the mean to its own target.
+    found = hooke.load(tmp_path / "m").predict({"who": labels[[0, 100_000, -1]]})
+    assert_allclose(found, (y[[0, 100_000, -1]] + y.mean()) / 2, atol=1e-4)
+
+
+def test_a_file_opens_after_arguments_are_added_and_removed(regression, tmp_path, monkeypatch):
+    class LaterRelease(hooke.LinearRegressor):
+        def __init__(self, penalty="l2", *, gamma="auto", n_jobs=-1, added="its default"):
+            self.penalty, self.gamma, self.n_jobs, self.added = penalty, gamma, n_jobs, added
+
+    model = hooke.LinearRegressor("l1", gamma=3.0, verbose=0).fit(*regression)
+    model.save(tmp_path / "m")
+    monkeypatch.setitem(_loading._CLASSES, "LinearRegressor", LaterRelease)
+    loaded = hooke.load(tmp_path / "m")
+    expected = {"penalty": "l1", "gamma": 3.0, "n_jobs": -1, "added": "its default"}
+    assert clone(loaded).get_params() == expected
+    assert not hasattr(loaded, "verbose")
+    assert_array_equal(loaded.predict(regression[0]), model.predict(regression[0]))
 
 
 def test_a_full_disk_leaves_the_earlier_model_whole(path, monkeypatch):
