@@ -107,8 +107,10 @@ class LinearRegressor(_Linear, Regressor):
     Parameters
     ----------
     penalty : {"l2", "l1", "elasticnet", "inputs", "auto"} or Penalty
-        "inputs" is the adaptive lasso, by whole columns. "auto" keeps L2 unless L1 or "inputs"
-        beats it on the same folds by more than the noise.
+        "inputs" is the adaptive lasso; it drops an input for all outputs or for none. "auto" keeps
+        L2 unless L1 or "inputs" beats it on the same folds by more than the noise.
+        ``GaussianPrior(earlier_model)`` pulls the weights to that linear model's, and the
+        automatic search keeps it unchanged, with an infinite ``gamma_``, unless it is beaten.
     loss : {"squared_error", "huber", "poisson", "gamma", "tweedie", "quantile"}
         Or `Tweedie`, `Quantile` or `Huber` with a parameter. Poisson, Gamma and Tweedie have a
         log link. Validation uses the same loss.
@@ -190,7 +192,23 @@ class LinearRegressor(_Linear, Regressor):
     def predict(self, X: Table, return_std: bool = False) -> Any:
         """Predictions; with `return_std`, also the standard deviation of a new target.
 
-        That comes from ridge's posterior at ``gamma_``, and includes the noise.
+        Parameters
+        ----------
+        X : array, sparse matrix, or pandas or Polars frame of shape (rows, columns)
+        return_std : bool
+            For ridge only. It comes from the posterior at ``gamma_``, and includes the noise.
+
+        Returns
+        -------
+        predictions : ndarray of shape (rows,) or (rows, outputs)
+        std : ndarray of the same shape
+            Only with `return_std`.
+
+        Examples
+        --------
+        >>> model = LinearRegressor(gamma=0.0).fit([[0], [0], [1], [1]], [0, 2, 4, 6])
+        >>> [part.round(2) for part in model.predict([[0]], return_std=True)]
+        [array([1.]), array([1.41])]
         """
         values, model = self._encode_and_warn(X), self._fitted
         predictions = self._shaped(self.predict_encoded(values))
@@ -228,8 +246,10 @@ class LinearClassifier(_Linear, Classifier):
     Parameters
     ----------
     penalty : {"l2", "l1", "elasticnet", "inputs", "auto"} or Penalty
-        "inputs" is the adaptive lasso, by whole columns. "auto" keeps L2 unless L1 or "inputs"
-        beats it on the same folds by more than the noise.
+        "inputs" is the adaptive lasso; it drops an input for all outputs or for none. "auto" keeps
+        L2 unless L1 or "inputs" beats it on the same folds by more than the noise.
+        ``GaussianPrior(earlier_model)`` pulls the weights to that linear model's, and the
+        automatic search keeps it unchanged, with an infinite ``gamma_``, unless it is beaten.
     gamma : "auto", float or list of float
         The strength. "auto" finds its own range, a list is tried on every fold, and one number
         is fitted with no validation.

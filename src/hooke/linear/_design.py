@@ -188,7 +188,7 @@ class Design:
         if inputs.sparse is None:
             return Matrix(values)
         own = Matrix(values, self._sparse_rows, inputs.is_sparse).divided_sparse(self.scale)
-        del self._sparse_rows
+        vars(self).pop("_sparse_rows", None)  # the scaled copy is all that is needed now
         own = own.astype(dtype, copy=False).tocsc()
         offsets: Floats = self._sparse_offsets.astype(dtype)
         return Matrix(values, own, inputs.is_sparse, offsets)
