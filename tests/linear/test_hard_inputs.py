@@ -66,6 +66,17 @@ def test_default_ridge_on_many_levels_agrees_with_the_closed_form(monkeypatch):
     assert 0.9 < np.mean(np.abs(predicted - y[test]) < 1.96 * spread) < 0.98
 
 
+@pytest.mark.parametrize("gamma", [0.0, 1e-6, 1.0])
+def test_weak_ridge_on_levels_needs_no_dense_decomposition(monkeypatch, gamma):
+    monkeypatch.delattr("hooke.linear._spectrum._from_qr")
+    X, y, _ = shops(1500, 100)
+    model = LinearRegressor(gamma=gamma, standardize=False).fit(X, y)
+    inputs = sparse.csr_array(inputs_of(model, X)).toarray()
+    left, values, right = np.linalg.svd(inputs - inputs.mean(axis=0), full_matrices=False)
+    gains = np.where(values > 1e-6, values / (values**2 + gamma), 0)
+    assert_allclose(model.coef_, right.T @ (gains * (left.T @ (y - y.mean()))), atol=1e-8)
+
+
 def test_solving_hopeless_strengths_loosely_changes_the_curve_little(monkeypatch):
     X, y, _ = shops(3000, 900)
     model = LinearClassifier(gamma=np.logspace(-2, 2, 7), cv=2)

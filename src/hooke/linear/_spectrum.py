@@ -1,7 +1,7 @@
 """Ridge regression at every strength from one decomposition."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,8 @@ from hooke.linear._matrix import Matrix
 from hooke.linear._moments import BLOCK_ROWS
 
 EPSILON = np.finfo(float).eps
+_CLEAR_CONDITION = 1e9
+"""A curvature within this factor of the largest is known to seven digits."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +32,7 @@ class Spectrum:
     coupling: Floats | None = None
     """Where some inputs are free: every input's regression on their directions."""
     is_exact: bool = False
-    """Whether it was found without a Gram matrix."""
+    """Whether it serves every strength, however weak."""
 
     def is_accurate(self, design: Design, gamma: float, worst_condition: float) -> bool:
         """Whether it serves strengths from `gamma` up; see `decompose`."""
@@ -75,11 +77,17 @@ def decompose(design: Design, is_free: Mask, gamma: float, worst_condition: floa
     A Gram matrix is quick but squares the condition number, so it is used only where the ridge
     system stays better conditioned than `worst_condition`.
     """
+    if design.all_inputs.has_levels:
+        worst_condition = max(worst_condition, _CLEAR_CONDITION)
     if not is_free.any():
         is_tall = design.find_moments is not None
         roots = np.sqrt(design.weights)[:, None]
         gram = design.normal_equations[0] if is_tall else design.matrix.row_gram * roots * roots.T
         curvatures, vectors = np.linalg.eigh(gram)
+        build = _from_columns if is_tall else _from_rows
+        if design.all_inputs.has_levels and (first := _null_space_size(gram, curvatures)):
+            found = build(design, curvatures[first:], np.ascontiguousarray(vectors[:, first:]))
+            return replace(found, is_exact=True)
         # Constant columns, and centring, leave zero curvatures that are no sign of trouble.
         known_zeros = np.isinf(design.scale).sum() if is_tall else int(design.fit_intercept)
         lowest = curvatures[min(known_zeros, len(gram) - 1)]
@@ -87,9 +95,20 @@ def decompose(design: Design, is_free: Mask, gamma: float, worst_condition: floa
             first = max(
                 known_zeros, np.searchsorted(curvatures, 8 * EPSILON * curvatures[-1], "right")
             )
-            build = _from_columns if is_tall else _from_rows
             return build(design, curvatures[first:], np.ascontiguousarray(vectors[:, first:]))
     return _from_qr(design, is_free)
+
+
+def _null_space_size(gram: Floats, curvatures: Floats) -> int:
+    """How many curvatures are plainly zero, if all others are plainly not; or else 0.
+
+    A category's indicators add up to a constant. That zero is no reason for a QR decomposition,
+    whose cost would grow with rows × levels².
+    """
+    sizes, least = gram.diagonal(), curvatures[-1] / _CLEAR_CONDITION
+    count = int(np.searchsorted(curvatures, least))
+    is_clear = count and curvatures[count - 1] <= 64 * EPSILON * curvatures[-1]
+    return count if is_clear and sizes[sizes > 0].min(initial=np.inf) >= least else 0
 
 
 def _from_columns(design: Design, curvatures: Floats, directions: Floats) -> Spectrum:
