@@ -5,6 +5,7 @@ import signal
 import threading
 import time
 from functools import partial
+import shutil
 from pathlib import Path
 
 import joblib
@@ -65,10 +66,9 @@ def test_the_command_line_uses_a_scheduler(client, hooke_command):
         100,
     )
     before = sum(tasks_done(client).values())
-    assert (
-        hooke_command(*command, "--scheduler", client.scheduler.address).out
-        == hooke_command(*command).out
-    )
+    on_cluster = hooke_command(*command, "--scheduler", client.scheduler.address).out
+    shutil.rmtree("hooke-out")  # or the second run would say that it kept the earlier model
+    assert on_cluster == hooke_command(*command).out
     assert sum(tasks_done(client).values()) > before
 
 
