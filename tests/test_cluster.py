@@ -1,11 +1,11 @@
 """The same fits on a real local cluster of worker processes."""
 
 import os
+import shutil
 import signal
 import threading
 import time
 from functools import partial
-import shutil
 from pathlib import Path
 
 import joblib
