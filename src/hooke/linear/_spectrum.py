@@ -1,6 +1,7 @@
 """Ridge regression at every strength from one decomposition."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -160,7 +161,7 @@ def _from_qr(design: Design, is_free: Mask) -> Spectrum:
 def _svd(matrix: Floats, noise: Floats) -> tuple[Floats, Floats, Floats]:
     """The SVD without its null space, accurate however much the columns differ in size."""
     noise = np.where(noise > 0, noise, 1.0)
-    left, values, right = np.linalg.svd(matrix / noise, full_matrices=False)
+    left, values, right = _thin_svd(matrix / noise)
     rank = int((values > np.sqrt(matrix.shape[1])).sum())
     if rank == 0:
         return left[:, :0], values[:0], right[:0].T
@@ -169,10 +170,16 @@ def _svd(matrix: Floats, noise: Floats) -> tuple[Floats, Floats, Floats]:
     norms = np.linalg.norm(reduced, axis=0)
     order = np.argsort(-norms)
     is_graded = norms.max() > 1e3 * norms[norms > 1e-3 * noise].min(initial=np.inf)
-    inner, values, right = scipy.linalg.svd(
-        reduced[:, order], full_matrices=False, lapack_driver="gesvd" if is_graded else "gesdd"
-    )
+    inner, values, right = _thin_svd(reduced[:, order], is_graded)
     return left[:, :rank] @ inner, values, right.T[np.argsort(order)]
+
+
+def _thin_svd(matrix: Floats, by_qr_iteration: bool = False) -> Any:
+    """The faster method can fail on many equal singular values, as a category's levels have."""
+    if not by_qr_iteration:
+        with suppress(np.linalg.LinAlgError):
+            return np.linalg.svd(matrix, full_matrices=False)
+    return scipy.linalg.svd(matrix, full_matrices=False, lapack_driver="gesvd")
 
 
 def row_space(design: Design) -> tuple[Matrix, Callable[[Floats], Floats]]:
