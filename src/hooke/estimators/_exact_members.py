@@ -18,7 +18,7 @@ from hooke.penalties import L2
 from hooke.search import Grid, Job, Score, Split, TrainingData, Validation
 from hooke.tables._encoding import Encoding
 
-_MOST_CELLS = 1 << 24
+_MOST_CELLS = 1 << 23
 """Of an additive model's dense inputs. Its few hundred weights gain little from more rows."""
 _WIDEST = 1e7
 """How far the range of strengths may go from a row's curvature, either way."""
@@ -127,7 +127,7 @@ class AdditiveSolver:
         return [found[job] for job in jobs]
 
     def held_out(self, split: int, gamma: float, score: Score) -> Floats:
-        validation = self.folds.validation
+        validation, self._first = self.folds.validation, None  # the search is over
         return score.model.predict(
             self.folds.encoding, validation.data.inputs, validation.rows(split)[0]
         )
