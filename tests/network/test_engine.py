@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Ridge
 
-from hooke import LinearClassifier, MLPClassifier, MLPRegressor
+from hooke import GaussianPrior, LinearClassifier, MLPClassifier, MLPRegressor
 from hooke._likelihoods import Categorical, SquaredError
 from hooke.model._network import Inputs, Network
 from hooke.network import _devices as devices
@@ -62,6 +62,15 @@ def test_classes_reach_logistic_regression(regression, cuts):
     assert_allclose(
         MLPClassifier((), gamma=5.0).fit(X, labels).predict_proba(X), expected, atol=3e-3
     )
+
+
+@pytest.mark.parametrize("loss", ["poisson", "gamma"])
+def test_a_log_link_recovers_from_a_huge_overshoot(random, loss):
+    X = random.normal(size=(300, 2))
+    y = random.gamma(20, np.exp(X[:, 0]) / 20)
+    start = GaussianPrior([np.array([[12.0], [0.1]])])  # some rows then start e³⁰ too high or low
+    model = MLPRegressor((), penalty=start, loss=loss, gamma=0.0).fit(X, y)
+    assert_allclose(model.networks_[0].coefs_[0].ravel(), [1, 0], atol=0.05)
 
 
 def test_biases_are_free(regression):

@@ -21,6 +21,7 @@ from hooke.estimators._network_fit import (
 )
 from hooke.estimators._task import Outcome, Task
 from hooke.linear._solver import Coefficients, LinearSolver
+from hooke.model._fitted import FittedModel
 from hooke.model._member import Member
 from hooke.model._record import BlendEntry
 from hooke.network._solver import NetworkSolver
@@ -28,6 +29,8 @@ from hooke.search import Trial, Workers
 
 FINAL_NETWORKS = 8
 """In all, if networks have the whole share."""
+_NOISY = 0.5
+"""A target is noisy if the blend leaves more than this share of the constant's error."""
 
 
 def fit_blend(
@@ -56,13 +59,16 @@ def fit_blend(
     baseline = validation.error(constant.predictions, held_out)
     named = {t.name: t.with_baselines(baseline, None if t is linear else linear) for t in trials}
     name, _, gamma, _ = offered[lead]
-    refit = partial(_refit, priors, [offered[k] for k in order], shares[order], workers)
+    error = validation.error(predictions, held_out)
+    refit = partial(
+        _refit, priors, [offered[k] for k in order], shares[order], error / (baseline or 1), workers
+    )
     members, record = refit_and_describe(refit, named[name], float(gamma or 0), workers)
     record = replace(
         record,
         blend=_entries(offered, shares, errors),
         searches={name: trial.result for name, trial in named.items()},
-        validation_error=validation.error(predictions, held_out),
+        validation_error=error,
         baselines={"constant": baseline, "linear": linear.result.error},
     )
     shared = [(float(shares[k]), offered[k]) for k in np.flatnonzero(shares)]
@@ -85,27 +91,36 @@ def _fold_member(priors: Priors, trials: Mapping[str, Trial[Any]], option: Optio
 
 
 def refit_blend(
-    task: Task, options: NetworkOptions, chosen: Sequence[Member], workers: Workers
+    task: Task, options: NetworkOptions, before: FittedModel, workers: Workers
 ) -> Outcome:
     """The same members at the same strengths and shares, on other rows."""
     task, sizes = rows.balanced(rows.without_strays(task))
-    priors = Priors(task, options, task.without_validation(), workers)
+    priors, chosen = Priors(task, options, task.without_validation(), workers), before.members
+    unexplained = (before.record.validation_error or 0) / (before.record.baselines["constant"] or 1)
     # A classifier's likelihood is the task's, whose rows may hold more classes.
     solvers = {
         m.name: priors.solver(m.name, None if task.classes is not None else m.likelihood)
         for m in chosen
     }
     again = [Option(member.name, solvers[member.name], member.gamma) for member in chosen]
-    members = _refit(priors, again, np.array([member.share for member in chosen]), workers)
+    members = _refit(
+        priors, again, np.array([member.share for member in chosen]), unexplained, workers
+    )
     record = describe(again[0].solver, members[0], float(again[0].gamma or 0))
     return rows.unbalanced(Outcome(members, record, bounds=target_bounds(task.data)), sizes)
 
 
 def _refit(
-    priors: Priors, chosen: Sequence[Option], shares: Floats, workers: Workers
+    priors: Priors, chosen: Sequence[Option], shares: Floats, unexplained: float, workers: Workers
 ) -> list[Member]:
-    """On all rows. A heavier member gets more networks, and no two networks share a seed."""
+    """On all rows. A heavier member gets more networks, and no two networks share a seed.
+
+    `unexplained` is the blend's validation error over the constant's.
+    """
     task = priors.task
+    for option in chosen:
+        if option.is_network and unexplained > _NOISY:
+            option.solver.plan = option.solver.plan.for_noisy_targets()
     counts = [priors.options.ensemble or max(round(FINAL_NETWORKS * share), 1) for share in shares]
     firsts = np.cumsum([0, *counts]).tolist()
 

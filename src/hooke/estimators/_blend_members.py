@@ -66,7 +66,11 @@ class Priors:
         solver = make_solver(
             self.task, self.options, self.folds, _NETWORKS[kind](), is_blended=True
         )
-        plan = solver.plan if self.options.max_steps else solver.plan.for_blending()
+        plan = (
+            solver.plan
+            if self.options.max_steps or kind == "inputs"
+            else solver.plan.for_blending()
+        )
         return replace(solver, plan=plan, likelihood=likelihood)
 
     def trials(self, allowed: Collection[str]) -> list[Trial[Any]]:

@@ -15,7 +15,8 @@ from hooke.search import Validation, default_split_count
 from hooke.tables._targets import stray_targets
 
 VALIDATION_ROWS = 1600
-"""For Gaussian noise. Rare classes and heavy tails get more."""
+"""For Gaussian noise. Rare classes and heavy tails get up to `_MOST_GROWTH` times as many."""
+_MOST_GROWTH = 3
 
 
 def without_strays(task: Task) -> Task:
@@ -77,4 +78,6 @@ def split_count(validation: Validation) -> int:
     errors = likelihood.deviance(np.tile(constant, (len(used), 1)), data.targets[used])
     [mean], [spread] = mean_and_spread(errors[:, None].__getitem__, data.weights[used], 1)
     noise = (spread / (mean + TINY)) ** 2 / 2  # 1 for Gaussian noise
-    return default_split_count(data.n_independent, VALIDATION_ROWS * max(noise, 1) ** 0.5)
+    return default_split_count(
+        data.n_independent, VALIDATION_ROWS * float(np.clip(noise**0.5, 1, _MOST_GROWTH))
+    )

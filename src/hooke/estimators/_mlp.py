@@ -188,7 +188,7 @@ class _MLP(Estimator):
             gammas = [member.gamma for member in chosen]
             return refit_tied(task, options, self.penalty, self._earlier, gammas, workers)
         if chosen[0].gamma is not None:
-            return refit_blend(task, options, chosen, workers)
+            return refit_blend(task, options, self._fitted, workers)
         factors = None if self.layer_factors is None else self.layer_factors_
         fixed = copy.copy(self).set_params(layer_factors=factors)
         return Estimator._fit_as_chosen(fixed, task, workers)

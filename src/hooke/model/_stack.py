@@ -31,7 +31,9 @@ class Stack:
         weights = [_padded(layer) for layer in zip(*(n.coefs_ for n in live), strict=True)]
         biases = [_padded(layer) for layer in zip(*(n.intercepts_ for n in live), strict=True)]
         later = [(w.mT.copy(), b[..., None]) for w, b in zip(weights[1:], biases[1:], strict=True)]
-        return cls(np.hstack(list(weights[0])), biases[0].ravel(), later, live[0].activation, len(live))
+        return cls(
+            np.hstack(list(weights[0])), biases[0].ravel(), later, live[0].activation, len(live)
+        )
 
     @lazy
     def single(self) -> "Stack":

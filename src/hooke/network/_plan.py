@@ -9,6 +9,8 @@ _SMALL = 2000
 _NARROW, _WIDE = (32, 32), (64, 64)
 _NEEDS_WIDTH = {False: 6000, True: 10_000}
 """The rows from which a narrowed network is wide again, without ramps and with them."""
+_BLEND_SEARCH = 0.65
+_BLEND_FEWEST_STEPS = 500
 _BLEND_EXTRA_STEPS = 700
 _LEVELS_PER_BATCH = 600
 """Every step updates all looked-up levels, so past this many the batch grows and the steps fall."""
@@ -37,8 +39,16 @@ class TrainingPlan:
         return replace(self, rate=self.rate / 2)
 
     def for_blending(self) -> "TrainingPlan":
-        """Shares were validated on the search's runs, so the final ones are not much longer."""
-        return replace(self, steps=min(self.steps, self.search_steps + _BLEND_EXTRA_STEPS))
+        """Averaging makes up for shorter runs."""
+        search = max(
+            int(_BLEND_SEARCH * self.search_steps), min(self.search_steps, _BLEND_FEWEST_STEPS)
+        )
+        steps = min(self.steps, self.search_steps + _BLEND_EXTRA_STEPS)
+        return replace(self, steps=steps, search_steps=search)
+
+    def for_noisy_targets(self) -> "TrainingPlan":
+        """Longer final runs would only fit more of the noise."""
+        return replace(self, steps=self.search_steps)
 
     def for_selecting_inputs(self) -> "TrainingPlan":
         """Room to select, and search runs long enough to show the overfitting of a weak γ."""

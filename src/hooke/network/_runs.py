@@ -27,6 +27,8 @@ _FLOPS_PER_UPDATE = 200
 """What Adam's step on one weight costs, in the time of a product's operations."""
 _LEAST_WEIGHT = 1e-12
 """Products of smaller weights would be subnormal, which makes prediction slow."""
+_STEEPEST = 5
+"""Times the largest scaled target."""
 RAMP_START = 0.3
 """The size of the ramps' starting weights, beside the other inputs'."""
 
@@ -101,6 +103,14 @@ def _piece_springs(spec: TrainingSpec, run: Run) -> list[Spring]:
     return [*run.springs[: count - 1], Spring(*map(joined, range(3)))]
 
 
+def _steepest(spec: TrainingSpec, run: Run) -> np.float32:
+    """A log link's slope grows exponentially with an overshoot. A good fit stays far below this."""
+    if (key := ("steepest", repr(run.scaling))) not in run.fold.cache:
+        largest = spec.likelihood.scaled_targets(run.fold.targets.max(axis=0), run.scaling).max()
+        run.fold.cache[key] = np.float32(_STEEPEST * max(largest, 1))
+    return run.fold.cache[key]
+
+
 def _settings(spec: TrainingSpec, run: Run) -> Settings:
     ramps, share = run.fold.features.ramps, l1_share(spec.penalty)
     parameters = spec.likelihood.scaled_parameters(run.scaling)
@@ -108,6 +118,7 @@ def _settings(spec: TrainingSpec, run: Run) -> Settings:
         _piece_springs(spec, run),
         ramps.single_matrix if ramps and has_ramps(spec, run.fold) else None,
         {name: np.float32(value) for name, value in parameters.items()},
+        _steepest(spec, run) if spec.likelihood.has_log_link else None,
         None if run.budget is None else np.float32(run.budget),
         None if share is None else np.float32(share),
     )

@@ -48,6 +48,8 @@ class Settings(NamedTuple):
     ramps: RampMatrix | None
     likelihood: dict[str, Array]
     """Its `scaled_parameters`."""
+    steepest: Array | None
+    """A bound on each row's slope, where one overshoot could otherwise stall Adam for long."""
     budget: Array | None
     l1_share: Array | None
     """Given for the elastic-net family, so that L1 and L2 need one compilation between them."""
@@ -84,10 +86,13 @@ def _step(
     # Ramps are made batch by batch: stored, they would take many times the table's memory.
     inputs = Inputs(dense, levels, spec.n_levels, settings.ramps and settings.ramps(dense))
     likelihood: Any = spec.likelihood
-    slope = replace(likelihood, **settings.likelihood).slope
-    by_weights, by_biases = spec.network(state.parameters).gradients(
-        inputs, lambda outputs: slope(outputs, targets) * weights
-    )
+    likelihood, steepest = replace(likelihood, **settings.likelihood), settings.steepest
+
+    def slope_of(outputs: Array) -> Array:
+        slope = likelihood.slope(outputs, targets)
+        return weights * (slope if steepest is None else slope.clip(-steepest, steepest))
+
+    by_weights, by_biases = spec.network(state.parameters).gradients(inputs, slope_of)
     gradient = _joined(by_weights + by_biases)
     means = state.means + mean_gain * (gradient - state.means)
     squares = state.squares + square_gain * (gradient * gradient - state.squares)
