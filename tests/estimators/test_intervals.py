@@ -138,6 +138,17 @@ def test_few_values_of_both_inputs_and_target(random, cv, top):
         assert (law.cdf(np.floor(high)) - law.cdf(np.ceil(low) - 1)).min() > 0.86
 
 
+def test_a_few_positive_targets_do_not_bound_an_update(random):
+    X = random.normal(size=(500, 1))
+    y = X[:, 0] + 0.1 * random.normal(size=500)
+    prior, recent = (
+        hooke.GaussianPrior(mean=LinearRegressor().fit(X, y)),
+        np.flatnonzero(y > 0)[:30],
+    )
+    [[low, high]] = LinearRegressor(prior).fit(X[recent], y[recent]).predict_interval([[-2]])
+    assert -3 < low < high < -1
+
+
 def test_groups_give_intervals_for_new_groups(random):
     def patients(count):
         groups = np.repeat(np.arange(count), 10)

@@ -86,7 +86,7 @@ class Estimator(BaseEstimator):
             task = with_complete_likelihood(task, workers)
             outcome = self._fit(task, grid, workers)
             model = self._assemble(task, outcome)
-        model = replace(model, intervals=calibrate(model, task, outcome))
+        model = replace(model, intervals=calibrate(model, task, outcome, self._earlier))
         self.model_ = replace(model, importances=measure_importances(model, outcome, task.data))
         return self
 

@@ -48,7 +48,10 @@ class _Rows(NamedTuple):
     disagreement: Floats
 
 
-def calibrate(model: FittedModel, task: Task, outcome: Outcome) -> Intervals | None:
+def calibrate(
+    model: FittedModel, task: Task, outcome: Outcome, earlier: FittedModel | None = None
+) -> Intervals | None:
+    """None without held-out predictions. `earlier` is the model that a prior ties this one to."""
     predictions, data = outcome.predictions, task.data
     if predictions is None or data.is_classification:
         return None
@@ -66,7 +69,7 @@ def calibrate(model: FittedModel, task: Task, outcome: Outcome) -> Intervals | N
     # Where rows repeat by chance, many targets sit exactly on an end of their interval, and the
     # small change from a fold's model to the final one would leave them all outside.
     slack = _SLACK * max(1 - data.n_distinct / data.n_independent, 0)
-    intervals = _fit(rows, terms, columns, slack, *natural_bounds(data))
+    intervals = _fit(rows, terms, columns, slack, *_bounds(data, earlier))
     exposures = data.weights[data.weights > 0]
     if model.likelihood.has_log_link and exposures.min() < exposures.max():
         bounds = np.zeros_like(intervals.low), np.full_like(intervals.high, np.inf)
@@ -106,13 +109,11 @@ def after_refit(
         noise = carried_over(some.noise, before.encoding, after.encoding, after.support)
         return replace(some, noise=noise, for_totals=some.for_totals and moved(some.for_totals))
 
-    # A bound may only loosen: it has to hold the new targets, and those that were calibrated on.
-    low, high = natural_bounds(data)
-    low, high = np.minimum(low, intervals.low), np.maximum(high, intervals.high)
+    low, high = _bounds(data, before)
     return replace(moved(intervals), low=low, high=high)
 
 
-def natural_bounds(data: TrainingData) -> tuple[Floats, Floats]:
+def _bounds(data: TrainingData, earlier: FittedModel | None) -> tuple[Floats, Floats]:
     """Zero if no target crosses it, a floor or cap where targets pile up, or a scale's top."""
     targets = data.targets if data.weights.all() else data.targets[data.weights > 0]
     least, most = targets.min(axis=0), targets.max(axis=0)
@@ -122,6 +123,8 @@ def natural_bounds(data: TrainingData) -> tuple[Floats, Floats]:
     pile = max(_PILE_SHARE * len(targets), _PILE_ROWS)
     for bound, extreme in ((low, least), (high, most)):
         np.copyto(bound, extreme, where=(targets == extreme).sum(axis=0) >= pile)
+    if earlier and isinstance(known := earlier.intervals, Intervals):  # its targets count too
+        return np.minimum(low, known.low), np.maximum(high, known.high)
     return low, high
 
 
