@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hooke._common import Floats, Indices
+from hooke._threads import one_blas_thread
 from hooke.estimators._noise_terms import carried_over, choose_terms
 from hooke.estimators._task import Outcome, Task
 from hooke.model._fitted import FittedModel
@@ -136,6 +137,7 @@ def _as_totals(rows: _Rows, data: TrainingData) -> _Rows:
     return _Rows(rows.index, rows.folds, weights, *(part * exposures for part in rows[3:]))
 
 
+@one_blas_thread()  # its products are too small to share among threads
 def _fit(
     rows: _Rows, terms: ColumnTerms, columns: Floats, slack: float, low: Floats, high: Floats
 ) -> Intervals:
