@@ -1,7 +1,7 @@
 """The fitted model: immutable, with no training rows and no solver."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,6 +11,7 @@ from hooke._likelihoods import Likelihood
 from hooke._threads import map_in_threads
 from hooke.model._features import Features
 from hooke.model._intervals import NO_INTERVALS, FixedWidth, Intervals, check_level
+from hooke.model._knots import Knots
 from hooke.model._member import Member, first_layer_inputs
 from hooke.model._network import Inputs
 from hooke.model._noise import disagreement
@@ -21,9 +22,7 @@ from hooke.tables._encoding import Encoding
 _MANY_ROWS = 20_000
 """From here on networks predict in float32, which is twice as fast. A prediction then differs
 from that for the row alone by about a millionth of the target's spread."""
-_STEEPEST_RAMP = 300
-"""A ramp magnifies the rounding of its input by about its offset. Past this, float64 is kept."""
-_BLOCK_BYTES = 1 << 21
+_BLOCK_CELLS = 1 << 18
 """Few enough that a block's hidden layers stay in the cache."""
 
 ByMember: TypeAlias = list[tuple[float, Floats]]
@@ -154,16 +153,21 @@ class FittedModel:
             return self.likelihood.link(self.predict(values, n_jobs))
         return member.outputs(first_layer_inputs(self.encoding, member.features, values, float))[0]
 
-    def by_member(self, values: Any, dtype: type = float) -> ByMember:
+    def by_member(self, values: Any, is_many: bool = False) -> ByMember:
         """Every network's predictions. Members that share features share the work."""
-        inputs = {
-            features: first_layer_inputs(self.encoding, features, values, dtype, has_ramps)
-            for features, has_ramps in self.features.items()
-        }
+        inputs = {features: self._inputs(features, values, is_many) for features in self.features}
         return [
             (member.share, self.bounded(member.likelihood.predictions(outputs)))
-            for member, outputs in self.member_outputs(inputs)
+            for member, outputs in self.member_outputs(inputs, is_many)
         ]
+
+    def _inputs(self, features: Features, values: Any, is_many: bool) -> Inputs:
+        has_ramps = self.features[features]
+        if not is_many or features.scale is None:  # raw inputs need every digit
+            return first_layer_inputs(self.encoding, features, values, float, has_ramps)
+        plain = first_layer_inputs(self.encoding, features, values, float, with_ramps=False)
+        shares = self._knots[features].shares(plain.dense) if has_ramps else None
+        return replace(plain, dense=plain.dense.astype(np.float32), ramps=shares)
 
     @lazy
     def features(self) -> dict[Features, bool]:
@@ -181,19 +185,27 @@ class FittedModel:
         return [(some, Stack.of([n for m in some for n in m.networks])) for some in alike.values()]
 
     @lazy
-    def _suits_float32(self) -> bool:
-        ramps = [own.ramps for own, has_ramps in self.features.items() if has_ramps and own.ramps]
-        return all(np.abs(own.matrix.offsets).max() < _STEEPEST_RAMP for own in ramps)
+    def _knots(self) -> dict[Features, Knots]:
+        return {features: Knots.of(features.ramps) for features in self.features if features.ramps}
+
+    @lazy
+    def _stacks_for_many_rows(self) -> list[tuple[list[Member], Stack]]:
+        def converted(member: Member, stack: Stack) -> Stack:
+            has_ramps = member.n_inputs > len(self.encoding.sources)
+            knots = self._knots[member.features] if has_ramps else None
+            return stack if member.features.scale is None else stack.for_many_rows(knots)
+
+        return [(members, converted(members[0], stack)) for members, stack in self._stacks]
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
-    def member_outputs(self, inputs: Mapping[Features, Inputs]) -> Iterator[tuple[Member, Floats]]:
+    def member_outputs(
+        self, inputs: Mapping[Features, Inputs], is_many: bool = False
+    ) -> Iterator[tuple[Member, Floats]]:
         """Before the inverse link, with shape (networks, rows, outputs)."""
-        for members, stack in self._stacks:
-            features = members[0].features
-            is_single = features.scale is not None and inputs[features].dense.dtype == np.float32
-            found = (stack.single if is_single else stack).outputs(inputs[features])
+        for members, stack in self._stacks_for_many_rows if is_many else self._stacks:
+            found = stack.outputs(inputs[members[0].features])
             outputs, start = found.astype(float, copy=False), 0
             for member in members:
                 own = outputs[start : (start := start + len(member.networks))]
@@ -207,12 +219,10 @@ class FittedModel:
     ) -> Floats:
         n_rows = values.shape[0]
         width = max(self.encoding.n_dense, 256) if isinstance(values, np.ndarray) else 256
-        dtype: type = np.float32 if n_rows > _MANY_ROWS and self._suits_float32 else float
-        cells = _BLOCK_BYTES // np.dtype(dtype).itemsize
-        blocks = row_blocks(n_rows, width, cells, least=64) or [slice(0)]
+        blocks = row_blocks(n_rows, width, _BLOCK_CELLS, least=64) or [slice(0)]
 
         def one(rows: slice) -> Floats:
-            return finish(rows, self.by_member(values[rows], dtype))
+            return finish(rows, self.by_member(values[rows], n_rows > _MANY_ROWS))
 
         return np.concatenate(map_in_threads(one, blocks, n_jobs))
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from hooke._common import Floats, lazy
+from hooke._common import Floats
+from hooke.model._knots import Knots
 from hooke.model._network import ACTIVATIONS, Inputs, Network
 
 _NEGLIGIBLE = 1e-12
@@ -35,10 +36,13 @@ class Stack:
             np.hstack(list(weights[0])), biases[0].ravel(), later, live[0].activation, len(live)
         )
 
-    @lazy
-    def single(self) -> "Stack":
-        """In float32."""
-        layers = [(self.first_weights, self.first_biases), *self.later]
+    def for_many_rows(self, knots: Knots | None) -> "Stack":
+        """In float32, and reading the shares of `knots` in place of ramps."""
+        weights = self.first_weights
+        if knots:
+            plain, by_ramp = np.split(weights, [-knots.ramp_values.shape[1]])
+            weights = np.vstack([plain, knots.ramp_values @ by_ramp])
+        layers = [(weights, self.first_biases), *self.later]
         first, *later = [(w.astype(np.float32), b.astype(np.float32)) for w, b in layers]
         return Stack(*first, later, self.activation, self.n_networks)
 
