@@ -125,6 +125,8 @@ def test_a_blend_on_every_kind_of_column(rows):
         (name, ["rows"]) for name in X.columns[1:]
     ]
     everything = run(new, loaded)
+    among_many = model.predict(pd.concat([new] * 340))[: len(new)]
+    assert_allclose(everything["prediction"], among_many, atol=ROUNDING)
     for part in (slice(0), slice(5, 7), slice(11, 12)):  # no rows, only blank text, one row
         for name, values in run(new[part], loaded).items():
             assert_allclose(values, everything[name][part], atol=ROUNDING)

@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
@@ -63,6 +63,16 @@ def map_in_threads(
     count = max(cpu_count() + 1 + n_jobs, 1) if n_jobs and n_jobs < 0 else n_jobs or 1
     with one_blas_thread(), ThreadPoolExecutor(count) as threads:
         return list(threads.map(function, items))
+
+
+def one_ahead(items: Iterable[Item]) -> Iterator[Item]:
+    """The same items, each made in another thread while the one before it is in use."""
+    remaining = iter(items)
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(lambda: next(remaining, None))
+        while (item := coming.result()) is not None:
+            coming = thread.submit(lambda: next(remaining, None))
+            yield item
 
 
 def check_jax_survived() -> None:

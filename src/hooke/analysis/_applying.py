@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from hooke._common import Floats, Indices, counted
+from hooke._threads import one_ahead
 from hooke.analysis._dataset import (
     Dataset,
     Roles,
@@ -134,7 +135,7 @@ class Applier:
 
     def predictions(self, keep: Sequence[str]) -> Iterator[pl.DataFrame]:
         """One row for each row of the file, in order."""
-        for block in self.file:
+        for block in one_ahead(self.file):
             frame = self.file.frame(block)
             (values, findings), exposures = self._encode(frame), self._exposures(frame)
             columns = self._prediction_columns(values, exposures)
