@@ -41,7 +41,7 @@ _SCALE_TOPS, _NEAR_TOP = (1.0, 100.0), 0.98
 class _Rows(NamedTuple):
     """Held-out rows. A weight of 1 is an independent row."""
 
-    index: Indices
+    positions: Indices
     folds: Indices
     weights: Floats
     targets: Floats
@@ -62,7 +62,7 @@ def calibrate(
     if predictions.shape[1] > _MANY_OUTPUTS:
         most_rows, usable = most_rows // 4, np.zeros_like(usable)
     rows = _sampled_rows(data, outcome, most_rows)
-    values = data.inputs[rows.index] if usable.any() else np.empty((len(rows.index), 0))
+    values = data.inputs[rows.positions] if usable.any() else np.empty((len(rows.positions), 0))
     sizes = _sizes(rows.targets - rows.predictions)[0].mean(axis=1)
     most_columns = _FEW_COLUMNS if is_linear else _MOST_COLUMNS
     terms = choose_terms(task.encoding, values, sizes, usable, most_columns)
@@ -131,10 +131,10 @@ def _bounds(data: TrainingData, earlier: FittedModel | None) -> tuple[Floats, Fl
 
 def _as_totals(rows: _Rows, data: TrainingData) -> _Rows:
     """Each row's rates times its weight. A held-out row stands for all that are identical to it."""
-    ranks, exposures = data.ranks[rows.index], data.weights[rows.index, None]
+    ranks, exposures = data.ranks[rows.positions], data.weights[rows.positions, None]
     totals, counts = (np.bincount(data.ranks, w)[ranks] for w in (data.weights, data.weights > 0))
     weights = rows.weights * data.mean_weight * counts / totals
-    return _Rows(rows.index, rows.folds, weights, *(part * exposures for part in rows[3:]))
+    return _Rows(rows.positions, rows.folds, weights, *(part * exposures for part in rows[3:]))
 
 
 @one_blas_thread()  # its products are too small to share among threads

@@ -35,7 +35,7 @@ def choose_terms(
     knots, medians = np.split(np.take_along_axis(ordered, places, axis=1), [-1], axis=1)
     column, piece = np.nonzero(knots[:, 1:] > knots[:, :-1])
 
-    found = [(j, np.nan, len(values) - n) for j, n in zip(numbers, n_known, strict=True)]
+    found: list[Any] = [(j, np.nan, len(values) - n) for j, n in zip(numbers, n_known, strict=True)]
     for j in categories:
         levels = values[:, j]
         counts = np.bincount(levels[levels >= 0].astype(int))
@@ -81,13 +81,11 @@ def carried_over(noise: Noise, before: Encoding, after: Encoding, usable: Mask) 
     n_own = noise.weights.shape[1] - len(has_ramp) - len(has_level)
     # A ramp that goes is held at its column's median.
     held = ramp(terms.fill, terms.start, terms.stop) * ~has_ramp
+    ramps = [part[has_ramp] for part in terms[:4]]
+    indicators = [terms.level_columns[has_level], levels[has_level]]
     return replace(
         noise,
-        column_terms=ColumnTerms(
-            *(part[has_ramp] for part in terms[:4]),
-            terms.level_columns[has_level],
-            levels[has_level],
-        ),
+        column_terms=ColumnTerms(*ramps, *indicators),
         weights=noise.weights[:, np.concatenate([np.ones(n_own, bool), has_ramp, has_level])],
         bias=noise.bias + noise.weights[:, n_own : n_own + len(held)] @ held,
     )

@@ -67,7 +67,7 @@ def _levels(cells: Tensor, column: Column) -> Any:
         values_int64s=list(spellings.values()),
         default_int64=int(UNSEEN),
     )
-    both = levels.astype(float).reshape(2, -1)
+    both: Any = levels.astype(float).reshape(2, -1)
     level = np.where((written := both[0]) == UNSEEN, both[1], written)
     return np.where(level == _MISSING_LEVEL, np.nan, level)
 
@@ -87,7 +87,7 @@ def _spellings(column: Column) -> dict[str, int]:
 def expand(values: Any, columns: Sequence[Column]) -> tuple[Any, list[Any]]:
     """The dense inputs, or None if there are none; and the positions of each looked-up column."""
     # For each kind of input: its place among the dense ones, its column, and its parameters.
-    plain, indicators, waves, flags = ([] for _ in range(4))  # type: ignore[var-annotated]
+    plain, indicators, waves = list[Any](), list[Any](), list[Any]()
     lookups, place, first_level = [], 0, 0
     for j, column in enumerate(columns):
         if column.is_lookup:

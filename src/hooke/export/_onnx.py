@@ -39,7 +39,7 @@ def write_onnx(
 
     values = read_values(graph, columns, names)
     found = _by_member(model, *expand(values, columns))
-    predictions = blended(found)
+    predictions: Any = blended(found)
     details: dict[str, Any] = {"inputs": names}
     if is_regression:
         amounts = None
