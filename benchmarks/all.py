@@ -5,7 +5,16 @@ import sys
 from pathlib import Path
 
 SCRIPTS = (
-    *("tables", "intervals", "networks", "penalties", "linear", "command_line", "serving"),
+    *(
+        "tables",
+        "reliability",
+        "intervals",
+        "networks",
+        "penalties",
+        "linear",
+        "command_line",
+        "serving",
+    ),
     *("pytorch", "lab", "scale"),
 )
 

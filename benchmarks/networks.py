@@ -94,7 +94,7 @@ def standard_splits(data):
         errors = []
         for test in json.loads(Path(data, "splits", f"{table.name}.json").read_text())["test"]:
             X, y, train = table.X.to_numpy(), table.y, np.setdiff1d(np.arange(len(table.y)), test)
-            model = hooke.MLPRegressor((50,)).fit(X[train], y[train])
+            model = hooke.MLPRegressor((50,), penalty="l2").fit(X[train], y[train])
             errors.append(root_mean_squared_error(y[test], model.predict(X[test])))
         row(
             table.name,

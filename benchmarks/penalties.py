@@ -117,7 +117,9 @@ def auto(data):
 def layer_factors(data):
     tables = [table for table in load_tables(data) if len(table.y) < 10_000]
     compare(
-        tables, {"activation": "tanh"}, [{"layer_factors": name} for name in ("increasing", "auto")]
+        tables,
+        {"activation": "tanh", "penalty": "l2"},
+        [{"layer_factors": name} for name in ("increasing", "auto")],
     )
 
 

@@ -83,6 +83,15 @@ def test_one_typing_error_in_the_target_is_named_and_left_out(friedman):
     assert rmse(spoilt, X[600:], y[600:]) < 1.1 * rmse(model, X[600:], y[600:])
 
 
+@pytest.mark.filterwarnings("ignore:The target has 1 value far")
+def test_one_event_in_a_short_exposure_is_no_typing_error(random):
+    X, exposure = random.normal(size=(200, 2)), np.append(1e-3, np.ones(199))
+    counts = np.append(1, random.poisson(0.5, 199))
+    model = MLPRegressor(loss="poisson", members=["constant", "smooth"], **QUICK)
+    model.fit(X, counts / exposure, exposure)
+    assert model.search_.split_weights.sum() == pytest.approx(exposure.sum(), abs=1e-6)
+
+
 def test_outliers_bring_in_a_robust_member(friedman, random):
     X, y, _ = friedman
     noisy = y[:600] + (random.random(600) < 0.05) * random.normal(0, 50, 600)

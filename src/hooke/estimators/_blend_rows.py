@@ -27,6 +27,8 @@ def without_strays(task: Task) -> Task:
     used, weights = np.flatnonzero(data.weights), data.weights.copy()
     for column in data.targets.T:
         strays = used[stray_targets(column[used])]
+        if task.likelihood.has_log_link:  # one event in a short exposure is a high rate, and true
+            strays = np.intersect1d(strays, used[stray_targets((column * data.weights)[used])])
         if not _have_their_own_value(data.inputs, strays):
             weights[strays] = 0
     return task if weights[used].all() else replace(task, data=replace(data, weights=weights))

@@ -15,6 +15,8 @@ from hooke.search import Score
 
 _LARGEST_POSTERIOR = 50_000_000
 """In cells. It is kept in the model and in its file."""
+_WIDEST_STEP = 4
+"""The largest ratio of neighbouring strengths that a path is interpolated across."""
 
 
 def count(solver: LinearSolver, fits: Fits, gamma: float) -> tuple[float, Curvatures | None]:
@@ -70,7 +72,10 @@ def path_from_folds(
 def _interpolated(path: Floats, gammas: Floats, wanted: Floats) -> Floats:
     places = np.interp(wanted, gammas, np.arange(len(gammas)))
     below = places.astype(int)
-    above, parts = np.minimum(below + 1, len(gammas) - 1), (places - below)[:, None, None]
+    above = np.minimum(below + 1, len(gammas) - 1)
+    # Across a wide step a straight line would revive weights that were zero long before.
+    is_wide = gammas[above] > _WIDEST_STEP * gammas[below]
+    parts = np.where(is_wide, np.ceil(places - below), places - below)[:, None, None]
     return path[below] * (1 - parts) + path[above] * parts
 
 
