@@ -23,6 +23,7 @@ _KEPT_PROGRAMS = 24
 _MULTIPLIER_GAIN = 0.005
 """Of the running mean of a budget's multiplier."""
 _CPU_OPTIONS: dict[str, Any] = {
+    "xla_backend_optimization_level": 1,  # compiles faster, and runs no slower
     "xla_cpu_enable_fast_min_max": True,
     "xla_cpu_multi_thread_eigen": False,
     "xla_cpu_prefer_vector_width": 512,
