@@ -64,6 +64,12 @@ def row_blocks(n_rows: int, n_columns: int, cells: int = 1 << 18, least: int = 1
     return [slice(start, start + size) for start in range(0, n_rows, size)]
 
 
+def without_lazy(instance: object) -> dict[str, Any]:
+    """A ``__getstate__`` that leaves out what `lazy` can compute again."""
+    kind = type(instance)
+    return {k: v for k, v in vars(instance).items() if not isinstance(getattr(kind, k, 0), lazy)}
+
+
 class lazy(Generic[T]):
     """`functools.cached_property` without the lock that, in Python 3.11, all instances share."""
 

@@ -51,7 +51,7 @@ def options_of(trial: Trial[Any], bounds: Bounds | None) -> list[Option]:
 
 
 def averaged(offered: Sequence[Option], shares: Floats) -> Any:
-    return sum(shares[k] * offered[k].predictions for k in np.flatnonzero(shares))
+    return sum(shares[k] * offered[k].predictions for k in np.flatnonzero(shares).tolist())
 
 
 def choose_shares(offered: Sequence[Option], validation: Validation, held_out: HeldOut) -> Floats:

@@ -64,7 +64,7 @@ def _fold_stands_for(model: FittedModel, outcome: Outcome) -> bool:
     """On a small table, a fold's lasso may lean on other columns than the final one does."""
     if not outcome.first_fold or outcome.held_out is None:
         return False
-    is_large = np.count_nonzero(outcome.held_out.splits == 0) >= _FEWEST_HELD_OUT
+    is_large = int(np.sum(outcome.held_out.splits == 0)) >= _FEWEST_HELD_OUT
     return is_large or not all(member.is_linear for member in model.active)
 
 

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from hooke._common import Floats, Indices, lazy, row_blocks
+from hooke._common import Floats, Indices, lazy, row_blocks, without_lazy
 from hooke._statistics import standard_error
 from hooke._strengths import column_norms, inverse_norm_factors
 from hooke._threads import one_blas_thread
@@ -80,6 +80,8 @@ class LinearSolver:
     """Whether the fit on all rows needs no more digits than a fold's, as in a blend."""
     _starts: dict[int | None, tuple[float, Floats]] = field(default_factory=dict, init=False)
     _spectrum: Spectrum | None = field(default=None, init=False)
+
+    __getstate__ = without_lazy
 
     @lazy
     def is_l2(self) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hooke._common import Array, Floats, Indices, Mask, lazy
+from hooke._common import Array, Floats, Indices, Mask, lazy, without_lazy
 
 MOST_PER_INPUT = 32
 MOST_IN_ALL = 400
@@ -42,6 +42,8 @@ class Ramps:
     stop: Floats
     mean: Floats
     gain: Floats
+
+    __getstate__ = without_lazy
 
     @classmethod
     def fit(cls, sample: Floats, weights: Floats, counts: Indices) -> "Ramps":

@@ -41,7 +41,7 @@ def stray_target_note(target: Floats, row_names: Any, noun: str) -> str | None:
     listed = ", ".join(f"{target[i]:g} in {noun} {row_names[i]}" for i in strays)
     return (
         f"The target has {counted(len(strays), 'value')} far from all others: {listed}. "
-        "It may be a typing error, so the default blend leaves such a row out; check it."
+        "Check it: the default blend leaves out a likely typing error, but other models fit it."
     )
 
 
