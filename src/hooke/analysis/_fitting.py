@@ -16,7 +16,8 @@ from hooke.analysis._dataset import Dataset, Table
 from hooke.analysis._scores import Estimate, Predictions, Scores
 from hooke.estimators._inputs import as_class_targets
 from hooke.estimators._linear import LinearClassifier, LinearRegressor
-from hooke.estimators._mlp import NETWORK_MEMBERS, MLPClassifier, MLPRegressor
+from hooke.estimators._mlp import MLPClassifier, MLPRegressor
+from hooke.estimators._network_estimator import NETWORK_MEMBERS
 from hooke.model._record import Origin
 from hooke.penalties import NAMED
 from hooke.search import TrainingData

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from hooke._common import Floats, Indices, lazy, row_blocks
+from hooke._common import Floats, Indices, lazy, row_blocks, without_lazy
 from hooke._likelihoods import Likelihood, TargetScaling
 from hooke.model._features import Features
 from hooke.model._network import Inputs, Network
@@ -52,8 +52,7 @@ class Member:
     def _double_networks(self) -> list[Network]:
         return [network.astype(float) for network in self.networks]
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_double_networks"}
+    __getstate__ = without_lazy
 
     def outputs(self, inputs: Inputs) -> list[Floats]:
         """Each network's, in the user's units and before the inverse link."""
