@@ -15,6 +15,8 @@ _WORTH_COLUMNS = 1.02
 """The input-selecting network stands alone if its error is at most this times the blend's."""
 _CONVINCING = 0.5, 2.0
 """In standard errors: the gains over a simpler model that earn no trust, and full trust."""
+_LOG_LINK_TRUST = 0.4
+"""The least that it gets if it is ahead at all: it has no more weights than the identity link."""
 _FEWEST_EFFECTIVE_ROWS = 50
 _LEAST_MEAN = 0.2
 """Of the mean target: no row is weighted as if less were expected of it."""
@@ -79,18 +81,19 @@ def choose_shares(offered: Sequence[Option], validation: Validation, held_out: H
         errors = np.where(is_among, mean_errors(parts), np.inf)
         return np.eye(len(parts))[errors.argmin()] if any(is_among) else None
 
-    def trusted(bold: Floats, safe: Floats | None) -> Floats:
+    def trusted(bold: Floats, safe: Floats | None, least: float = 0.0) -> Floats:
         """A gain that may be luck is taken only in part."""
         if safe is None:
             return bold
         before, after = (likelihood.errors(blend(s), held_out.targets) for s in (safe, bold))
         gain, noise = mean_and_standard_error(before - after, weights)
-        trust = round(float(np.interp(gain / (noise + TINY), _CONVINCING, (0, 1))), 1)
+        trust = round(float(np.interp(gain / (noise + TINY), _CONVINCING, (least, 1))), 1)
         return trust * bold + (1 - trust) * safe
 
     plain = best_of([option.name in ("constant", "linear") for option in offered])
     if (exact := best_of([not option.is_network for option in offered])) is not None:
-        shares = trusted(shares, trusted(exact, plain))
+        is_log_link = "log link" in offered[int(exact.argmax())].name
+        shares = trusted(shares, trusted(exact, plain, _LOG_LINK_TRUST * is_log_link))
     shares[shares < _LEAST_SHARE] = 0
     return shares / shares.sum()
 
