@@ -25,7 +25,6 @@ from hooke.tables._reading import TableFile
 from hooke.tables._spelling import Survey
 from hooke.tables._targets import class_numbers
 
-TASKS = ("regression", "classification")
 _MOST_LETTERED_CLASSES = 6
 
 

@@ -133,7 +133,7 @@ def _refit(
         elif isinstance(solver, AdditiveSolver):
             [member] = workers.map(AdditiveSolver.refit, solver, [gamma])
         else:
-            [coefficients] = workers.map(_refit_linear, solver, [gamma])
+            [coefficients] = workers.map(LinearSolver.coefficients, solver, [gamma])
             member = as_member(coefficients, solver.problem.likelihood, task.encoding.n_dense)
         return replace(member, name=name, share=float(shares[k]), gamma=gamma)
 
@@ -141,11 +141,6 @@ def _refit(
     # Workers on a cluster return copies, and members that share features must share the object.
     shared = members[0].features
     return [m if m.features.scale is None else replace(m, features=shared) for m in members]
-
-
-def _refit_linear(solver: LinearSolver, gamma: float) -> Coefficients:
-    fits = solver.fit(np.array([gamma]))
-    return Coefficients.of(solver.whole, fits.weights[0], fits.biases[0])
 
 
 def _entries(

@@ -74,7 +74,7 @@ class AdditiveSolver:
     def _features(self, split: int | None) -> Features:
         if not self.earlier:
             return self.folds[split].features
-        has_ramps = self.earlier.n_inputs > len(self.folds.encoding.sources)
+        has_ramps = self.earlier.reads_ramps(self.folds.encoding)
         return self.earlier.features if has_ramps else replace(self.earlier.features, ramps=None)
 
     def _solver(self, split: int | None) -> LinearSolver:
@@ -133,9 +133,8 @@ class AdditiveSolver:
         )
 
     def refit(self, gamma: float) -> Member:
-        self._first, solver = None, self._solver(None)
-        fits = solver.fit(np.array([gamma]))
-        return self._member(None, Coefficients.of(solver.whole, fits.weights[0], fits.biases[0]))
+        self._first = None
+        return self._member(None, self._solver(None).coefficients(gamma))
 
     def _member(self, split: int | None, coefficients: Coefficients) -> Member:
         _, slopes, intercept = coefficients

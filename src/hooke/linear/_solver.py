@@ -185,6 +185,11 @@ class LinearSolver:
         fits = spectrum.fits(self.whole, gammas)
         return fits, spectrum.kept(gammas).sum(axis=0) * fits.weights.shape[2]
 
+    def coefficients(self, gamma: float) -> Coefficients:
+        """The model on all rows at one strength."""
+        fits = self.fit(np.array([gamma]))
+        return Coefficients.of(self.whole, fits.weights[0], fits.biases[0])
+
     def fit(self, gammas: Floats) -> Fits:
         """On all rows, at descending strengths."""
         accuracy = _FOLD if self.is_rough else _FINAL

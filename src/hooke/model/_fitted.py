@@ -1,12 +1,12 @@
 """The fitted model: immutable, with no training rows and no solver."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from hooke._common import Floats, Mask, lazy, row_blocks
+from hooke._common import Floats, Mask, lazy, row_blocks, without_lazy
 from hooke._likelihoods import Likelihood
 from hooke._threads import map_in_threads
 from hooke.model._features import Features
@@ -172,7 +172,7 @@ class FittedModel:
     @lazy
     def features(self) -> dict[Features, bool]:
         """Those of the members that have a share, and whether any of them reads the ramps."""
-        wide = {m.features for m in self.active if m.n_inputs > len(self.encoding.sources)}
+        wide = {m.features for m in self.active if m.reads_ramps(self.encoding)}
         return {member.features: member.features in wide for member in self.active}
 
     @lazy
@@ -191,14 +191,13 @@ class FittedModel:
     @lazy
     def _stacks_for_many_rows(self) -> list[tuple[list[Member], Stack]]:
         def converted(member: Member, stack: Stack) -> Stack:
-            has_ramps = member.n_inputs > len(self.encoding.sources)
+            has_ramps = member.reads_ramps(self.encoding)
             knots = self._knots[member.features] if has_ramps else None
             return stack if member.features.scale is None else stack.for_many_rows(knots)
 
         return [(members, converted(members[0], stack)) for members, stack in self._stacks]
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+    __getstate__ = without_lazy
 
     def member_outputs(
         self, inputs: Mapping[Features, Inputs], is_many: bool = False

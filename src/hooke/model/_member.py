@@ -48,6 +48,9 @@ class Member:
     def n_inputs(self) -> int:
         return len(self.networks[0].coefs_[0])
 
+    def reads_ramps(self, encoding: Encoding) -> bool:
+        return self.n_inputs > len(encoding.sources)
+
     @lazy
     def _double_networks(self) -> list[Network]:
         return [network.astype(float) for network in self.networks]
@@ -70,7 +73,7 @@ class Member:
     def predict(self, encoding: Encoding, values: Any, rows: Indices | None = None) -> Floats:
         """The mean of its networks' predictions, from one value per column, for some `rows`."""
         rows = np.arange(values.shape[0]) if rows is None else rows
-        has_ramps, parts = self.n_inputs > len(encoding.sources), []
+        has_ramps, parts = self.reads_ramps(encoding), []
         for block in row_blocks(len(rows), max(encoding.n_dense, 256), 1 << 20):
             inputs = first_layer_inputs(
                 encoding, self.features, values[rows[block]], np.float32, has_ramps
@@ -82,7 +85,7 @@ class Member:
         """For each row of the first layer's weights, the user's column that it reads."""
         ramps, plain = self.features.ramps, encoding.sources
         return (
-            np.append(plain, plain[ramps.inputs]) if ramps and self.n_inputs > len(plain) else plain
+            np.append(plain, plain[ramps.inputs]) if ramps and self.reads_ramps(encoding) else plain
         )
 
     def in_user_units(self) -> list[Network]:

@@ -213,7 +213,7 @@ def _read_model(node: Any, tensors: Tensors) -> FittedModel:
 
     def joined(member: Any) -> Member:
         own = features[member.features]
-        ramps = own.ramps if member.n_inputs > len(fields["encoding"].sources) else None
+        ramps = own.ramps if member.reads_ramps(fields["encoding"]) else None
         return replace(
             member, features=own, networks=[replace(n, ramps=ramps) for n in member.networks]
         )
