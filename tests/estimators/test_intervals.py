@@ -193,6 +193,18 @@ def test_counts_with_an_exposure(random, tmp_path):
         model.predict_interval(new[:1], exposure=[-1])
 
 
+@pytest.mark.parametrize("loss", ["poisson", "squared_error"])
+@pytest.mark.parametrize("size", [0.001, 10])
+def test_counts_with_both_weights_and_an_exposure(random, loss, size):
+    X, years = random.normal(size=(9000, 1)), np.exp(random.uniform(0, 3, 9000))
+    counts, weights = random.poisson(years * np.exp(1 + 0.3 * X[:, 0])), random.integers(1, 5, 3000)
+    model = LinearRegressor(loss=loss)
+    model.fit(X[:3000], (counts / years)[:3000], size * weights, exposure=years[:3000])
+    covered = inside(model.predict_interval(X, exposure=years), counts)
+    for part in (years[3000:] < 3, years[3000:] > 7):
+        assert 0.86 < covered[3000:][part].mean() < 0.94
+
+
 @pytest.mark.parametrize("n_outputs", [1, 3, 40])
 def test_each_output_has_its_own_intervals(random, n_outputs):
     X, sizes = random.normal(size=(4000, 2)), np.geomspace(1e-3, 1e3, n_outputs)

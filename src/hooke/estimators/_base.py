@@ -29,6 +29,7 @@ from hooke.estimators._calibration import after_refit, calibrate
 from hooke.estimators._importance import importances_from_weights, measure_importances
 from hooke.estimators._linear_members import with_complete_likelihood
 from hooke.estimators._reading import read_task, read_values
+from hooke.estimators._strays import checked_for_strays
 from hooke.estimators._summary import summary_html
 from hooke.estimators._task import Outcome, Task
 from hooke.model._fitted import FittedModel
@@ -59,7 +60,12 @@ class Estimator(BaseEstimator):
     model_: FittedModel
 
     def fit(
-        self, X: Table, y: Values, sample_weight: Values | None = None, groups: Values | None = None
+        self,
+        X: Table,
+        y: Values,
+        sample_weight: Values | None = None,
+        groups: Values | None = None,
+        exposure: Values | None = None,
     ) -> Self:
         """Choose the strength on held-out rows, then fit all rows.
 
@@ -72,6 +78,9 @@ class Estimator(BaseEstimator):
             A weight of 2 counts as a repeated row, and 0 as a dropped one.
         groups : array-like of shape (rows,), optional
             Rows of one group are never on both sides of a split.
+        exposure : array-like of shape (rows,), optional
+            For a regressor whose y is a rate: the time or size that each rate is over. It
+            multiplies `sample_weight`. Where rows have no other weight, either will do.
 
         Returns
         -------
@@ -80,7 +89,10 @@ class Estimator(BaseEstimator):
         """
         grid = check_gamma(self.gamma, self.rule)
         self._check_arguments(grid)
-        task = read_task(self, X, y, sample_weight, groups, self._likelihood(), self._earlier)
+        task = read_task(
+            self, X, y, sample_weight, groups, self._likelihood(), self._earlier, exposure
+        )
+        task = checked_for_strays(task, self._leaves_out_strays(grid))
         label = f"Fitting {type(self).__name__}" if self.verbose else None
         with Workers(self.n_jobs, label) as workers:
             task = with_complete_likelihood(task, workers)
@@ -97,6 +109,7 @@ class Estimator(BaseEstimator):
             return
         likelihood = None if before.classes is not None else before.likelihood
         task = read_task(self, X, y, sample_weight, None, likelihood, self._earlier)
+        task = checked_for_strays(task, self._leaves_out_strays(check_gamma(self.gamma, self.rule)))
         with Workers(self.n_jobs) as workers:
             after = self._assemble(task, self._fit_as_chosen(task, workers))
         chosen = ("blend", "search", "searches", "validation_error", "baselines")
@@ -112,6 +125,10 @@ class Estimator(BaseEstimator):
 
     @abstractmethod
     def _fit(self, task: Task, grid: Grid, workers: Workers) -> Outcome: ...
+
+    @abstractmethod
+    def _leaves_out_strays(self, grid: Grid) -> bool:
+        """The default does. Whoever chooses a penalty or a strength gets the exact fit."""
 
     @abstractmethod
     def _likelihood(self) -> Likelihood | None:

@@ -36,7 +36,7 @@ _NOISY = 0.5
 def fit_blend(
     task: Task, options: NetworkOptions, names: Collection[str], workers: Workers
 ) -> Outcome:
-    task, sizes = rows.balanced(rows.without_strays(task))
+    task, sizes = rows.balanced(task)
     validation = task.validation(options.cv)
     if options.cv is None:
         validation.splits = validation.splits[: rows.split_count(validation)]
@@ -94,7 +94,7 @@ def refit_blend(
     task: Task, options: NetworkOptions, before: FittedModel, workers: Workers
 ) -> Outcome:
     """The same members at the same strengths and shares, on other rows."""
-    task, sizes = rows.balanced(rows.without_strays(task))
+    task, sizes = rows.balanced(task)
     priors, chosen = Priors(task, options, task.without_validation(), workers), before.members
     unexplained = (before.record.validation_error or 0) / (before.record.baselines["constant"] or 1)
     # A classifier's likelihood is the task's, whose rows may hold more classes.

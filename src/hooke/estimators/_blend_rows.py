@@ -1,45 +1,20 @@
-"""The rows that a blend learns from: without stray targets, outputs balanced, in enough folds."""
+"""The rows that a blend learns from: with outputs balanced, in enough folds."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from hooke._common import Floats, Indices
+from hooke._common import Floats
 from hooke._statistics import TINY, mean_and_spread
 from hooke.estimators._task import Outcome, Task
 from hooke.model._fitted import Bounds
 from hooke.model._member import Member
 from hooke.search import Validation, default_split_count
-from hooke.tables._targets import stray_targets
 
 VALIDATION_ROWS = 1600
 """For Gaussian noise. Rare classes and heavy tails get up to `_MOST_GROWTH` times as many."""
 _MOST_GROWTH = 3
-
-
-def without_strays(task: Task) -> Task:
-    """A target far from all others is taken for a typing error, and its row gets no weight."""
-    data = task.data
-    if data.is_classification:
-        return task
-    used, weights = np.flatnonzero(data.weights), data.weights.copy()
-    for column in data.targets.T:
-        strays = used[stray_targets(column[used])]
-        if task.likelihood.has_log_link:  # one event in a short exposure is a high rate, and true
-            strays = np.intersect1d(strays, used[stray_targets((column * data.weights)[used])])
-        if not _have_their_own_value(data.inputs, strays):
-            weights[strays] = 0
-    return task if weights[used].all() else replace(task, data=replace(data, weights=weights))
-
-
-def _have_their_own_value(values: Any, rows: Indices) -> bool:
-    """Whether a level or a flag marks just these rows, so that they are a real, rare kind."""
-    if len(rows) < 2 or not isinstance(values, np.ndarray):
-        return False
-    matches = values == values[rows[0]]
-    return bool((matches[rows].all(axis=0) & (matches.sum(axis=0) == len(rows))).any())
 
 
 def balanced(task: Task) -> tuple[Task, Floats | None]:

@@ -71,10 +71,9 @@ def calibrate(
     # small change from a fold's model to the final one would leave them all outside.
     slack = _SLACK * max(1 - data.n_distinct / data.n_independent, 0)
     intervals = _fit(rows, terms, columns, slack, *_bounds(data, earlier))
-    exposures = data.weights[data.weights > 0]
-    if model.likelihood.has_log_link and exposures.min() < exposures.max():
-        bounds = np.zeros_like(intervals.low), np.full_like(intervals.high, np.inf)
-        totals = _fit(_as_totals(rows, data), terms, columns, slack, *bounds)
+    if task.exposures is not None and np.ptp(task.exposures[data.weights > 0]):
+        bounds = np.where(intervals.low < 0, -np.inf, 0), np.where(intervals.high > 0, np.inf, 0)
+        totals = _fit(_as_totals(rows, data, task.exposures), terms, columns, slack, *bounds)
         return replace(intervals, for_totals=totals)
     return intervals
 
@@ -129,12 +128,14 @@ def _bounds(data: TrainingData, earlier: FittedModel | None) -> tuple[Floats, Fl
     return low, high
 
 
-def _as_totals(rows: _Rows, data: TrainingData) -> _Rows:
-    """Each row's rates times its weight. A held-out row stands for all that are identical to it."""
-    ranks, exposures = data.ranks[rows.positions], data.weights[rows.positions, None]
-    totals, counts = (np.bincount(data.ranks, w)[ranks] for w in (data.weights, data.weights > 0))
+def _as_totals(rows: _Rows, data: TrainingData, exposures: Floats) -> _Rows:
+    """Each row's rates times its exposure. A held-out row stands for all that are identical."""
+    repeats = data.weights / np.where(exposures > 0, exposures, 1)
+    repeats /= repeats[repeats > 0].mean()
+    ranks, own = data.ranks[rows.positions], exposures[rows.positions, None]
+    totals, counts = (np.bincount(data.ranks, part)[ranks] for part in (data.weights, repeats))
     weights = rows.weights * data.mean_weight * counts / totals
-    return _Rows(rows.positions, rows.folds, weights, *(part * exposures for part in rows[3:]))
+    return _Rows(rows.positions, rows.folds, weights, *(part * own for part in rows[3:]))
 
 
 @one_blas_thread()  # its products are too small to share among threads

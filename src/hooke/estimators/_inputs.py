@@ -67,17 +67,16 @@ def check_length(name: str, values: Any, n_rows: int) -> None:
         )
 
 
-def as_weights(sample_weight: Any, n_rows: int) -> Floats:
-    weights = np.asarray(1.0 if sample_weight is None else sample_weight, dtype=float)
-    if weights.ndim > 1:
-        raise ValueError(f"sample_weight must hold one number per row; got shape {weights.shape}.")
-    weights = np.full(n_rows, weights) if weights.ndim == 0 else weights
-    check_length("sample_weight", weights, n_rows)
-    if not np.isfinite(weights).all() or (weights < 0).any():
-        raise ValueError("sample_weight must be finite and not negative, with no NaN.")
-    if not weights.any():
-        raise ValueError("Every sample_weight is zero, so there is nothing to fit.")
-    return weights
+def as_amounts(name: str, given: Any, n_rows: int) -> Floats:
+    """Weights or exposures. None stands for ones."""
+    amounts = np.asarray(1.0 if given is None else given, dtype=float)
+    if amounts.ndim > 1:
+        raise ValueError(f"{name} must hold one number per row; got shape {amounts.shape}.")
+    if not (np.isfinite(amounts) & (amounts >= 0)).all():
+        raise ValueError(f"{name} must be finite and not negative, with no NaN.")
+    amounts = np.full(n_rows, amounts) if amounts.ndim == 0 else amounts
+    check_length(name, amounts, n_rows)
+    return amounts
 
 
 def as_groups(groups: Any, n_rows: int) -> Indices | None:

@@ -66,6 +66,9 @@ class _Linear(Estimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    def _leaves_out_strays(self, grid: Grid) -> bool:
+        return self.penalty in ("l2", "auto") and grid is None and self.budget is None
+
     def _fit(self, task: Task, grid: Grid, workers: Workers) -> Outcome:
         penalty: Any = "l2" if self.penalty == "auto" and self.budget is not None else self.penalty
         if self._earlier:

@@ -118,6 +118,9 @@ class NetworkEstimator(Estimator):
         is_one = grid is not None or self.budget is not None or self.layer_factors is not None
         return self.penalty == "auto" and not is_one and self.standardize and self._hidden() != ()
 
+    def _leaves_out_strays(self, grid: Grid) -> bool:
+        return self._is_blend(grid)
+
     def _hidden(self) -> tuple[int, ...] | None:
         sizes: Any = self.hidden_layer_sizes
         if isinstance(sizes, Penalty) or (isinstance(sizes, str) and sizes != "auto"):

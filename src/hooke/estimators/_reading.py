@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from narwhals.dependencies import is_pandas_dataframe
 
-from hooke._common import Floats, counted
+from hooke._common import Floats
 from hooke._likelihoods import Categorical, Likelihood
 from hooke.estimators import _inputs as inputs
 from hooke.estimators._task import Task
@@ -16,7 +16,6 @@ from hooke.tables._describing import idle_notes
 from hooke.tables._encoding import Encoding, FrameEncoding, read_as_array
 from hooke.tables._expansion import ArrayEncoding
 from hooke.tables._frames import Frame, as_frame, is_records
-from hooke.tables._missing_codes import find_missing_codes
 from hooke.tables._parsing import Finding
 
 _SAMPLE = 5000
@@ -30,6 +29,7 @@ def read_task(
     groups: Any,
     likelihood: Likelihood | None,
     earlier: FittedModel | None,
+    exposure: Any = None,
 ) -> Task:
     """With no `likelihood`, y holds classes. An `earlier` model fixes columns and classes."""
     if y is None:
@@ -39,7 +39,15 @@ def read_task(
     table: Any = as_frame(X) if is_table else inputs.as_numbers(X, estimator)
     if 0 in table.shape:
         raise ValueError(f"The table is empty: {table.shape[0]} rows, {table.shape[1]} columns.")
-    weights = inputs.as_weights(sample_weight, table.shape[0])
+    weights = inputs.as_amounts("sample_weight", sample_weight, table.shape[0])
+    exposures = weights if likelihood and likelihood.has_log_link else None
+    if exposure is not None:
+        if not likelihood:
+            raise ValueError("An exposure is for a rate, and not for classes.")
+        exposures = inputs.as_amounts("exposure", exposure, len(weights))
+        weights = weights * exposures
+    if not weights.any():
+        raise ValueError("Every sample_weight or exposure is zero, so there is nothing to fit.")
     if likelihood:
         classes, values = None, inputs.as_regression_targets(y, len(weights))
         is_flat, values = values.ndim == 1, values.reshape(len(values), -1)
@@ -67,11 +75,9 @@ def read_task(
     groups = inputs.as_groups(groups, len(weights))
     data = TrainingData(cells, values, weights, classes is not None, groups)
     seed = inputs.as_seed(estimator.random_state)
-    task = Task(data, encoding, likelihood, classes, is_flat, has_names, seed)
-    for note in _table_notes(task, findings, is_new=not earlier):
-        task.note(note)
-    if isinstance(encoding, FrameEncoding) and not earlier:
-        task.notes.extend(idle_notes(encoding.columns))
+    task = Task(data, encoding, likelihood, classes, is_flat, has_names, seed, exposures)
+    if isinstance(encoding, FrameEncoding):
+        _note_table(task, encoding, findings, is_new=not earlier)
     return task
 
 
@@ -124,23 +130,13 @@ def _class_targets(y: Any, weights: Floats, earlier: FittedModel | None) -> tupl
     return earlier.classes, places[numbers.astype(int)].astype(float)
 
 
-def _table_notes(task: Task, findings: list[Finding], is_new: bool) -> list[str]:
-    data, encoding, notes = task.data, task.encoding, list[str]()
+def _note_table(task: Task, encoding: FrameEncoding, findings: list[Finding], is_new: bool) -> None:
+    data, notes = task.data, list(encoding.notes if is_new else ())
     used = np.flatnonzero(data.weights)
-    if isinstance(encoding, FrameEncoding):
-        notes += encoding.notes if is_new else ()
-        notes += [finding.message() for finding in findings if finding.rows[used].any()]
-        sample = used[:: -(-len(used) // _SAMPLE)]
-        for values in data.targets[sample].T:
-            notes += targets.leak_notes(
-                encoding, data.inputs[sample], values, data.is_classification
-            )
-    for values in () if data.is_classification else data.targets.T:
-        notes += filter(None, [targets.stray_target_note(values[used], used, "row")])
-        if isinstance(encoding, FrameEncoding) and (codes := find_missing_codes(values[used])):
-            notes.append(
-                f"y is {codes[0]:g} in {counted(int(np.sum(values[used] == codes[0])), 'row')}, "
-                "far from all its other values. If that is a code for a missing value, leave "
-                "those rows out."
-            )
-    return notes
+    notes += [finding.message() for finding in findings if finding.rows[used].any()]
+    sample = used[:: -(-len(used) // _SAMPLE)]
+    for values in data.targets[sample].T:
+        notes += targets.leak_notes(encoding, data.inputs[sample], values, data.is_classification)
+    for note in notes:
+        task.note(note)
+    task.notes.extend(idle_notes(encoding.columns) if is_new else ())

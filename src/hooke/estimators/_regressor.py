@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 from sklearn.base import RegressorMixin
 
 from hooke._common import Floats
@@ -11,7 +10,7 @@ from hooke._losses import LossName, as_likelihood
 from hooke._storage import PathLike
 from hooke.estimators._arguments import Table, Values
 from hooke.estimators._base import Estimator
-from hooke.estimators._inputs import check_length
+from hooke.estimators._inputs import as_amounts
 from hooke.model._intervals import DEFAULT_LEVEL
 
 
@@ -39,8 +38,8 @@ class Regressor(RegressorMixin, Estimator):
         level : float, default=0.9
             The share of targets that should fall inside. The rest fall equally on both sides.
         exposure : array-like of shape (rows,), optional
-            For a model of a rate, fitted with exposures as ``sample_weight``: gives intervals for
-            the totals ``predict(X) * exposure``.
+            For a model of a rate, fitted with exposures: gives intervals for the totals
+            ``predict(X) * exposure``.
 
         Returns
         -------
@@ -54,6 +53,7 @@ class Regressor(RegressorMixin, Estimator):
 
         Examples
         --------
+        >>> import numpy as np
         >>> from hooke import LinearRegressor
         >>> random = np.random.default_rng(0)
         >>> X = random.uniform(1, 10, size=(2000, 1))
@@ -63,7 +63,7 @@ class Regressor(RegressorMixin, Estimator):
                [82., 98.]])
         """
         values = self._encode_and_warn(X)
-        exposures = None if exposure is None else _as_exposures(exposure, values.shape[0])
+        exposures = None if exposure is None else as_amounts("exposure", exposure, values.shape[0])
         return self._shaped(self._fitted.predict_interval(values, level, self.n_jobs, exposures))
 
     def to_onnx(
@@ -115,12 +115,3 @@ class Regressor(RegressorMixin, Estimator):
             self.loss, "has_log_link", False
         )
         return tags
-
-
-def _as_exposures(exposure: Values, n_rows: int) -> Floats:
-    values = np.asarray(exposure, dtype=float)
-    values = np.full(n_rows, values) if values.ndim == 0 else values
-    if values.ndim > 1 or not (np.isfinite(values) & (values >= 0)).all():
-        raise ValueError("exposure must hold one finite number for each row, zero or more.")
-    check_length("exposure", values, n_rows)
-    return values

@@ -45,6 +45,8 @@ class Task:
     is_flat: bool
     has_names: bool
     seed: int
+    exposures: Floats | None = None
+    """If the target may be a rate: the part of each row's weight that the rate is over."""
     notes: list[str] = field(default_factory=list)
 
     def note(self, message: str, category: type[Warning] = DataWarning) -> None:
