@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -28,6 +28,7 @@ from hooke.tables._frames import Frame
 from hooke.tables._labels import find_column, find_columns, match_column
 from hooke.tables._parsing import Finding
 from hooke.tables._reading import ReadOptions, TableFile
+from hooke.tables._records import Records
 from hooke.tables._targets import class_numbers
 
 
@@ -78,6 +79,13 @@ def _exposure_column(name: str, frame: Frame) -> str:
             "Add it; an exposure of 1 gives the rate."
         )
     return found
+
+
+class _Block(NamedTuple):
+    values: Floats
+    exposures: Floats | None
+    flags: pl.Series
+    copied: dict[str, pl.Series]
 
 
 class Applier:
@@ -135,22 +143,29 @@ class Applier:
 
     def predictions(self, keep: Sequence[str]) -> Iterator[pl.DataFrame]:
         """One row for each row of the file, in order."""
-        for block in one_ahead(self.file):
-            frame = self.file.frame(block)
-            (values, findings), exposures = self._encode(frame), self._exposures(frame)
-            columns = self._prediction_columns(values, exposures)
-            flags = np.full(len(values), "", object)
-            if exposures is not None:
-                flags[np.isnan(exposures)] = "; no usable exposure"
-            for finding in findings:
-                if finding.problem != NO_VALUES:
-                    flags[finding.rows] += f"; {finding.problem} in {finding.column}"
-            columns["flags"] = pl.Series(flags, dtype=pl.String).str.strip_prefix("; ")
-            copied = {
-                f"{name} (input)" if name in columns else name: self.file.as_written(block, name)
-                for name in find_columns(keep, block.cells.columns)
-            }
-            yield pl.DataFrame(copied | columns)
+        # Reading, predicting and the caller's writing each work on a block at the same time.
+        blocks = one_ahead(self._read_block(block, keep) for block in self.file)
+        return one_ahead(map(self._predict_block, blocks))
+
+    def _read_block(self, block: Records, keep: Sequence[str]) -> _Block:
+        frame = self.file.frame(block)
+        (values, findings), exposures = self._encode(frame), self._exposures(frame)
+        problems = {
+            f"{f.problem} in {f.column}": f.rows for f in findings if f.problem != NO_VALUES
+        }
+        if exposures is not None:
+            problems = {"no usable exposure": np.isnan(exposures)} | problems
+        flags = pl.repeat("", len(values), eager=True)
+        for problem, rows in problems.items():
+            flags = (flags + f"; {problem}").zip_with(pl.Series(rows), flags)
+        names = find_columns(keep, block.cells.columns)
+        copied = {name: self.file.as_written(block, name) for name in names}
+        return _Block(values, exposures, flags.str.strip_prefix("; "), copied)
+
+    def _predict_block(self, block: _Block) -> pl.DataFrame:
+        columns = self._prediction_columns(block.values, block.exposures) | {"flags": block.flags}
+        copied = {f"{n} (input)" if n in columns else n: own for n, own in block.copied.items()}
+        return pl.DataFrame(copied | columns)
 
     def _exposures(self, frame: Frame) -> Floats | None:
         """NaN where a row has none that makes sense."""

@@ -45,7 +45,10 @@ def run() -> None:
     """The process's entry point."""
     # Collecting garbage among the libraries' many objects, as they load and again at exit, would
     # take a fifth of a small job's time.
-    gc.set_threshold(500_000, 100)
+    gc.set_threshold(2_000_000, 100)
+    # Once it has freed a block this large, glibc reuses smaller ones. Otherwise it would return
+    # each temporary array to the system, and page faults would take a tenth of the time.
+    bytes(31 << 20)
     try:
         main()
     finally:

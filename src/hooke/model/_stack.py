@@ -22,7 +22,7 @@ class Stack:
     """Shape (inputs, networks × units)."""
     first_biases: Floats
     later: Sequence[tuple[Floats, Floats]]
-    """Weights of shape (networks, inputs, units), and biases of shape (networks, 1, units)."""
+    """Weights of shape (networks, units, inputs), and biases of shape (networks, units, 1)."""
     activation: str
     n_networks: int
 
@@ -31,7 +31,7 @@ class Stack:
         live = [without_idle_units(network) for network in networks]
         weights = [_padded(layer) for layer in zip(*(n.coefs_ for n in live), strict=True)]
         biases = [_padded(layer) for layer in zip(*(n.intercepts_ for n in live), strict=True)]
-        later = [(w, b[:, None]) for w, b in zip(weights[1:], biases[1:], strict=True)]
+        later = [(w.mT.copy(), b[..., None]) for w, b in zip(weights[1:], biases[1:], strict=True)]
         return cls(
             np.hstack(list(weights[0])), biases[0].ravel(), later, live[0].activation, len(live)
         )
@@ -52,11 +52,12 @@ class Stack:
         total = inputs @ self.first_weights
         total += self.first_biases
         n_units = len(self.first_biases) // self.n_networks
-        total = total.reshape(-1, self.n_networks, n_units).transpose(1, 0, 2)
+        # With the rows last, NumPy's inner loops are long, which is much faster.
+        total = total.reshape(-1, self.n_networks, n_units).transpose(1, 2, 0)
         for weights, biases in self.later:
-            total = activate(total) @ weights
+            total = weights @ activate(total)
             total += biases
-        return total
+        return total.transpose(0, 2, 1)
 
 
 def without_idle_units(network: Network) -> Network:

@@ -126,17 +126,17 @@ class TextFile:
                 if len(rest) == MAX_LINE:
                     raise ValueError(f"A line is longer than the limit of {MAX_LINE:,} characters.")
                 block = block.replace("\0", "")  # fixed-width exports pad with it
-                lines = block.removesuffix("\n").removeprefix("\ufeff").split("\n")
+                block = block.removesuffix("\n").removeprefix("\ufeff")
                 if '"' in block and self.separator != " ":
-                    is_padded = f'{self.separator} "' in block
-                    records, n_lines = self._split_quoted(lines, text, done, is_padded)
+                    records, n_lines = self._split_quoted(block, text, done)
                 else:
-                    records, n_lines = self._split_plain(lines, done), len(lines)
+                    records, n_lines = self._split_plain(block, done)
                 done += n_lines
                 yield records
 
-    def _split_plain(self, lines: list[str], done: int) -> Records:
-        text, numbers = pl.Series(lines, dtype=pl.String), done + 1 + np.arange(len(lines))
+    def _split_plain(self, block: str, done: int) -> tuple[Records, int]:
+        text = pl.Series([block]).str.split("\n")[0]
+        numbers = done + 1 + np.arange(len(text))
         if self.separator == " ":
             unquoted = pl.element().str.replace(r'^"(.*)"$', "$1").str.replace_all('""', '"')
             fields = text.str.extract_all(_WORD).list.eval(unquoted)
@@ -155,12 +155,11 @@ class TextFile:
         cells = fields.to_frame("f").select(
             pl.col("f").list.get(j, null_on_oob=True).alias(str(j)) for j in range(width)
         )
-        return Records(cells, numbers)
+        return Records(cells, numbers), len(text)
 
-    def _split_quoted(
-        self, lines: list[str], rest: IO[str], done: int, is_padded: bool
-    ) -> tuple[Records, int]:
+    def _split_quoted(self, block: str, rest: IO[str], done: int) -> tuple[Records, int]:
         """A quoted cell may hold line ends, and so run on past this block."""
+        lines, is_padded = block.split("\n"), f'{self.separator} "' in block
         source = chain((line + "\n" for line in lines), (line.replace("\0", "") for line in rest))
         reader = _csv().reader(
             source, delimiter=self.separator, skipinitialspace=is_padded, strict=True

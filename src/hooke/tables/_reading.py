@@ -243,11 +243,7 @@ class TableFile:
         last = max(layout.names)
         if self._is_double_spaced:
             block = block.take(~_is_empty_line(block))
-        is_blank = block.where(~_is_filled(pl.nth(last))).copy()
-        if is_blank.any():
-            is_blank[is_blank] = block.take(is_blank).where(
-                ~pl.any_horizontal(_is_filled(pl.all()))
-            )
+        is_blank = block.where(~_is_filled(pl.nth(last)), ~pl.any_horizontal(_is_filled(pl.all())))
         if self._keeps_rows:
             self._tally(block.lines[is_blank], "Predicted {} with no values")
         else:
@@ -255,17 +251,16 @@ class TableFile:
         for record in layout.header:
             named = [(j, cell.strip()) for j, cell in enumerate(record) if cell and j <= last]
             if same := [pl.nth(j).str.strip_chars("\ufeff ") == name for j, name in named[:20]]:
-                is_repeat = block.where(pl.all_horizontal(same))
-                block = self._drop(block, is_repeat, "Left out {} repeating the header")
+                block = self._drop(block, block.where(*same), "Left out {} repeating the header")
         if len(layout.names) > 1:
             is_cautious = self._keeps_rows or len(layout.names) == 2
             words = COMMENT if is_cautious else rf"\p{{L}}|{COMMENT}"
-            is_remark = block.where(pl.nth(1).is_null() & pl.nth(0).str.contains(words))
+            is_remark = block.where(pl.nth(1).is_null(), pl.nth(0).str.contains(words))
             block = self._drop(block, is_remark, "Left out {} of remarks")
         others = [str(j) for j in range(block.cells.width) if j not in layout.names]
         if others and (stray := block.where(pl.any_horizontal(_is_filled(pl.col(others))))).any():
             raise too_many_cells(self.row_noun, block.lines[stray.argmax()])
-        is_short = block.where(pl.nth(last).is_null() & _is_filled(pl.nth(0)))
+        is_short = block.where(pl.nth(last).is_null(), _is_filled(pl.nth(0)))
         self._tally(block.lines[is_short], "Read the absent ends of {} as missing values")
         cells = block.cells[:, list(layout.names)]
         cells.columns = self._names
@@ -287,9 +282,8 @@ def _is_filled(cells: pl.Expr) -> pl.Expr:
 
 def _is_empty_line(block: Records) -> Mask:
     """With not even a separator or a pair of quotes."""
-    first = pl.nth(0)
-    is_alone = pl.nth(1).is_null() if block.cells.width > 1 else first != ""
-    return block.where(first.is_null() | (is_alone & ~_is_filled(first)))
+    is_alone = pl.nth(1).is_null() if block.cells.width > 1 else pl.nth(0).ne_missing("")
+    return block.where(is_alone, ~_is_filled(pl.nth(0)))
 
 
 def _without_last_empty_lines(block: Records) -> Records:

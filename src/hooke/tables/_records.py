@@ -32,8 +32,12 @@ class Records(NamedTuple):
             return self
         return Records(self.cells.filter(pl.Series(kept, dtype=pl.Boolean)), self.lines[kept])
 
-    def where(self, condition: pl.Expr) -> Mask:
-        return self.cells.select(condition.fill_null(False)).to_series().to_numpy()
+    def where(self, first: pl.Expr, *others: pl.Expr) -> Mask:
+        """Which records meet all conditions. Only those that meet the first are tested further."""
+        found = self.cells.select(first.fill_null(False)).to_series().to_numpy(writable=True)
+        if others and found.any():
+            found[found] = self.take(found).where(*others)
+        return found
 
     def widened(self, width: int) -> "Records":
         """Columns are only ever cut off after an empty one, so more of that one restores them."""
