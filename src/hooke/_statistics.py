@@ -1,6 +1,6 @@
 """Weighted means, variances, quantiles and standard errors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,8 @@ CONSTANT = 1e-13
 """A spread below this share of a column's size is rounding error."""
 TINY = 1e-300
 """Added to a divisor that may be zero."""
+_EXTREME = 1e100
+"""Columns larger than this, or smaller than its inverse, are rescaled before they are squared."""
 
 
 def mean_and_spread(
@@ -21,26 +23,38 @@ def mean_and_spread(
 
     `take` gives a block of rows, so that the whole table is never copied.
     """
-    total, mean, squares, size = np.zeros((4, n_columns))
-    for block in row_blocks(len(weights), n_columns):
-        values = np.asarray(take(block), float)
-        known = ~np.isnan(values)
-        values = np.where(known, values, 0)
-        # Sums are kept relative to the largest value, or squares of 1e-200 would underflow.
-        largest = np.maximum(size, np.abs(values).max(axis=0))
-        largest = np.ldexp(1.0, np.frexp(largest + TINY)[1] - 1)
-        mean, squares, size = mean * (size / largest), squares * (size / largest) ** 2, largest
-        values /= size
+    blocks = row_blocks(len(weights), n_columns, 1 << 16, least=64)
+    with np.errstate(all="ignore"):
+        mean, spread = _moments((take(block), weights[block]) for block in blocks)
+        sizes = np.abs(mean) + spread
+    if len(odd := np.flatnonzero(~((sizes > 1 / _EXTREME) & (sizes < _EXTREME)))):
+        largest = np.fmax.reduce([np.fmax.reduce(np.abs(take(b)[:, odd])) for b in blocks])
+        sizes = np.ldexp(0.5, np.frexp(largest.astype(float))[1])
+        found = _moments((take(block)[:, odd] / sizes, weights[block]) for block in blocks)
+        mean[odd], spread[odd] = found * sizes
+    return mean, spread
+
+
+def _moments(blocks: Iterable[tuple[Floats, Floats]]) -> Floats:
+    """The means and the standard deviations, from blocks of rows with their weights."""
+    total: Any = 0.0
+    mean: Any = 0.0
+    squares: Any = 0.0
+    for values, weights in blocks:
         # Not BLAS, whose last digits depend on its threads; training would magnify them.
-        weighted = partial(np.einsum, "i,ij->j", weights[block])
-        weight = weighted(known)
-        own_mean = weighted(values) / np.maximum(weight, TINY)
-        share = weight / np.maximum(total + weight, TINY)
-        squares += weighted(((values - own_mean) * known) ** 2)
-        squares += (own_mean - mean) ** 2 * total * share
-        mean += (own_mean - mean) * share
-        total += weight
-    return mean * size, np.sqrt(squares / np.maximum(total, TINY)) * size
+        weighted, values = partial(np.einsum, "i,ij->j", weights), np.asarray(values, float)
+        weight, sums, known = weights.sum(), weighted(values), None
+        if np.isnan(sums).any():
+            values = np.where(known := ~np.isnan(values), values, 0)
+            weight, sums = weighted(known), weighted(values)
+        origin = sums / (weight + TINY)
+        values = values - origin if known is None else (values - origin) * known
+        rest = weighted(values) / (weight + TINY)  # the rounding error of the first sum
+        apart, share = origin + rest - mean, weight / (total + weight + TINY)
+        own = weighted(np.square(values, out=values)) - weight * rest**2
+        squares = squares + own + apart**2 * (total * share)
+        mean, total = mean + apart * share, total + weight
+    return np.array([mean, np.sqrt(np.maximum(squares, 0) / (total + TINY))])
 
 
 def standard_error(variance: Any, count: Any) -> Any:

@@ -87,6 +87,17 @@ def test_a_random_code_of_many_levels_counts_for_little(model):
     assert sex > x > 5 * max(code, idle) >= 0
 
 
+@pytest.mark.parametrize("n_outputs", [1, 2])
+def test_an_array_gets_the_closed_form_of_what_is_otherwise_sampled(random, n_outputs):
+    X, weights = 1e3 + random.normal(size=(200, 4)), random.integers(0, 3, 200)
+    X = X.astype(np.float32)  # which takes the general way
+    y = X[:, :3] @ random.normal(size=(3, n_outputs)) + random.normal(size=(200, n_outputs))
+    model = hooke.LinearRegressor(gamma=30.0)
+    found = [model.fit(own, y, weights).feature_importances_ for own in (X, X.astype(float))]
+    assert found[0][:3].max() > 0.1
+    assert_allclose(*found, atol=1e-4)
+
+
 def test_on_a_small_table_it_follows_the_final_lassos_columns(random):
     X = random.normal(size=(60, 1)) + 0.1 * random.normal(size=(60, 30))
     model = hooke.LinearRegressor("l1").fit(X, X.mean(axis=1) + 0.1 * random.normal(size=60))

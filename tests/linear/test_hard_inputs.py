@@ -291,3 +291,14 @@ def test_effective_parameters_follow_their_definition(
     # Eight random probes have a variance of at most twice the count, over eight.
     error = 1e-6 if largest_exact else 2 * (expected / 4) ** 0.5
     assert model.effective_parameters_ == pytest.approx(expected, abs=error)
+
+
+@pytest.mark.parametrize("gamma", [1e-3, 30.0])
+def test_the_spread_of_a_prediction_from_large_wide_data(random, gamma):
+    X, y = random.normal(size=(110, 5000)), random.normal(size=110)
+    model = LinearRegressor(gamma=gamma, standardize=False, fit_intercept=False).fit(X, y)
+    new = np.vstack([X[:5], random.normal(size=(5, 5000))])
+    inverse, cross = np.linalg.inv(X @ X.T + gamma * np.eye(110)), new @ X.T
+    shares = ((new**2).sum(axis=1) - (cross @ inverse * cross).sum(axis=1)) / gamma
+    expected = np.sqrt(gamma * y @ inverse @ y / 110 * (1 + shares))
+    assert_allclose(model.predict(new, return_std=True)[1], expected, rtol=1e-5)

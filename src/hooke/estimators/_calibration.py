@@ -1,5 +1,7 @@
 """Calibrating prediction intervals on the held-out predictions of a fit's own validation."""
 
+import math
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -24,8 +26,11 @@ _FOLDS = 5
 _NEWTON_STEPS = 3
 _LARGEST_PULL = 4.0
 """Of one residual on the noise model, in units of its expected size."""
-_PRIOR_SPREADS = {"prediction": 0.5, "disagreement": 0.25, "ramp": 0.25, "column": 0.15}
-"""The standard deviations of the Gaussian priors on the noise model's weights."""
+_PRECISIONS = np.array([1, 0.5, 0.25, 0.25, 0.15]) ** -2
+"""Of the Gaussian priors on the noise model's bias, and on its weights for the prediction's
+logarithm, the disagreement's, the prediction's ramps, and the columns."""
+_SHARED_CELLS = 20_000
+"""From here BLAS would share the noise model's products among threads, which only slows them."""
 _ROWS_PER_KNOT, _MOST_KNOTS = 100, 5
 _POOLED_ROWS = 100
 """Each knot's quantiles are drawn towards those of all rows, as by this many rows."""
@@ -57,16 +62,16 @@ def calibrate(
     if predictions is None or data.is_classification:
         return None
     is_linear = all(member.is_linear for member in model.members)
-    most_rows = int(np.clip(len(data) // 10, _FEW_ROWS, _MOST_ROWS)) if is_linear else _MOST_ROWS
+    most_rows = min(max(len(data) // 10, _FEW_ROWS), _MOST_ROWS) if is_linear else _MOST_ROWS
     usable = model.support & isinstance(data.inputs, np.ndarray)
     if predictions.shape[1] > _MANY_OUTPUTS:
         most_rows, usable = most_rows // 4, np.zeros_like(usable)
     rows = _sampled_rows(data, outcome, most_rows)
-    values = data.inputs[rows.positions] if usable.any() else np.empty((len(rows.positions), 0))
-    sizes = _sizes(rows.targets - rows.predictions)[0].mean(axis=1)
+    sizes, _ = _sizes(rows.targets - rows.predictions)
     most_columns = _FEW_COLUMNS if is_linear else _MOST_COLUMNS
-    terms = choose_terms(task.encoding, values, sizes, usable, most_columns)
-    columns = terms(values)
+    terms, columns = choose_terms(
+        task.encoding, data.inputs, rows.positions, sizes.sum(axis=1), usable, most_columns
+    )
     # Where rows repeat by chance, many targets sit exactly on an end of their interval, and the
     # small change from a fold's model to the final one would leave them all outside.
     slack = _SLACK * max(1 - data.n_distinct / data.n_independent, 0)
@@ -93,7 +98,7 @@ def _sampled_rows(data: TrainingData, outcome: Any, most_rows: int) -> _Rows:
     if len(picked) > most_rows:
         picked = np.random.default_rng(0).choice(len(picked), most_rows, replace=False)
     picked = picked[np.argsort(folds[picked], kind="stable")]
-    spread = disagreement(list(outcome.by_member) or [(1.0, predictions)])
+    spread = disagreement(outcome.by_member) if outcome.by_member else 0 * predictions
     parts = held_out.rows, folds, weights, held_out.targets, predictions, spread
     return _Rows(*(part[picked] for part in parts))
 
@@ -138,7 +143,6 @@ def _as_totals(rows: _Rows, data: TrainingData, exposures: Floats) -> _Rows:
     return _Rows(rows.positions, rows.folds, weights, *(part * own for part in rows[3:]))
 
 
-@one_blas_thread()  # its products are too small to share among threads
 def _fit(
     rows: _Rows, terms: ColumnTerms, columns: Floats, slack: float, low: Floats, high: Floats
 ) -> Intervals:
@@ -147,23 +151,23 @@ def _fit(
     sizes, unit = _sizes(residuals)
     own = _prediction_terms(rows, predictions, unit, low)
     ramps, logs = own.ramps(predictions), own.logs(predictions, rows.disagreement)
-    shared = np.broadcast_to(columns, (len(unit), *columns.shape))
-    design = np.concatenate([np.ones_like(logs[..., :1]), logs, ramps, shared], axis=-1)
-    spreads = np.repeat(list(_PRIOR_SPREADS.values()), [1, 1, ramps.shape[-1], columns.shape[1]])
-    weights, held_out_logs = _log_linear_fit(design, sizes.T, rows, np.append(1, spreads**-2))
+    counts = [1, 1, 1, ramps.shape[-1], columns.shape[1]]
+    design = np.ones((len(unit), sum(counts), len(sizes)))
+    design[:, 1:3], design[:, 3 : 3 + counts[3]] = logs.mT, ramps.mT
+    design[:, 3 + counts[3] :] = columns.T
+    with one_blas_thread() if design.size > _SHARED_CELLS else nullcontext():
+        weights, held_out_logs = _log_linear_fit(design, sizes.T, rows, _PRECISIONS.repeat(counts))
     noise = Noise(own, terms, weights[:, 1:], weights[:, 0] + np.log(unit))
     scaled = (residuals / unit).T * np.exp(-held_out_logs)
-    quantiles = _quantiles(scaled, ramps, rows.weights)
-    sides = np.sign(np.arange(quantiles.shape[-1]) - quantiles.shape[-1] // 2)
-    return Intervals(noise, quantiles + slack * sides, low, high)
+    return Intervals(noise, _quantiles(scaled, ramps, rows.weights, slack), low, high)
 
 
 def _sizes(residuals: Floats) -> tuple[Floats, Floats]:
     """Absolute residuals in units of their mean, and that unit. The very largest are clipped."""
     sizes, place = np.abs(residuals), int(0.995 * (len(residuals) - 1))
     largest = np.partition(sizes, place, axis=0)[place]
-    sizes = np.minimum(sizes, np.where(largest > 0, largest, np.inf))
-    unit = sizes.mean(axis=0)
+    np.minimum(sizes, largest, out=sizes, where=largest > 0)
+    unit = sizes.sum(axis=0) / len(sizes)
     unit[unit == 0] = 1
     return sizes / unit + 0.02, unit  # exact zeros would pull a logarithm down without end
 
@@ -172,17 +176,17 @@ def _prediction_terms(
     rows: _Rows, predictions: Floats, unit: Floats, low: Floats
 ) -> PredictionTerms:
     n_rows, total = len(predictions), rows.weights.sum()
-    n_knots = int(np.clip(total // _ROWS_PER_KNOT, 2, _MOST_KNOTS))
-    places = (np.linspace(0.02, 0.98, n_knots) * (n_rows - 1)).round().astype(int)
-    knots = np.sort(predictions.T, axis=1)[:, places]
+    order = np.arange(min(max(int(total / _ROWS_PER_KNOT), 2), _MOST_KNOTS))
+    places = np.rint((0.02 + 0.96 / order[-1] * order) * (n_rows - 1)).astype(int)
+    knots = np.sort(predictions.T)[:, places]
     # Leaving a row out moves its prediction away from its target by about residual / rows. Knots
     # stay too far apart to read that, or a model with no signal would seem to know its errors.
     gap = unit * max(0.02, 20 / total)
-    steps = gap[:, None] * np.arange(n_knots)
+    steps = gap[:, None] * order
     knots = np.maximum.accumulate(knots - steps, axis=1) + steps
-    typical = rows.disagreement.mean(axis=0)
+    typical = rows.disagreement.sum(axis=0) / n_rows
     offsets = np.maximum(gap, 0.1 * unit), np.where(typical > 1e-6 * unit, typical / 2, unit)
-    return PredictionTerms(knots, np.where(np.isfinite(low), low, np.inf), np.column_stack(offsets))
+    return PredictionTerms(knots, np.where(np.isfinite(low), low, np.inf), np.array(offsets).T)
 
 
 def _log_linear_fit(
@@ -190,42 +194,46 @@ def _log_linear_fit(
 ) -> tuple[Floats, Floats]:
     """A Gamma regression for each output: its weights, and each row's log scale without its fold.
 
-    `design` has shape (outputs, rows, terms), with ones first. Its expected curvature does not
+    `design` has shape (outputs, terms, rows), with ones first. Its expected curvature does not
     depend on the weights, so one inverse serves every step.
     """
-    means = rows.weights @ design / rows.weights.sum()
+    means = design @ (rows.weights / rows.weights.sum())
     means[:, 0] = 0
-    design -= means[:, None]
-    weighted, edges = design * rows.weights[:, None], np.searchsorted(rows.folds, range(_FOLDS + 2))
-    grams = [weighted[:, start:stop].mT @ design[:, start:stop] for start, stop in pairwise(edges)]
+    design -= means[..., None]
+    weighted, edges = (design * rows.weights).mT, rows.folds.searchsorted(np.arange(_FOLDS + 2))
+    grams = np.array([design[..., a:b] @ weighted[:, a:b] for a, b in pairwise(edges.tolist())])
     # One model without each fold, and last one with every row.
-    whole = sum(grams) + np.diag(precisions)
-    inverses = np.linalg.inv(np.stack([*(whole - gram for gram in grams[:-1]), whole], axis=1))
-    is_trained = rows.folds != np.append(range(_FOLDS), -1)[:, None]
-    weights = np.zeros(inverses.shape[:-1])
-    for _ in range(_NEWTON_STEPS):
-        pulls = np.minimum(sizes[:, None] * np.exp(-weights @ design.mT) - 1, _LARGEST_PULL)
-        slopes = (pulls * is_trained) @ weighted - precisions * weights
-        weights += (inverses @ slopes[..., None])[..., 0]
-    weights[..., 2] = weights[..., 2].clip(0)  # disagreement never narrows an interval
-    held_out_logs = (weights @ design.mT)[:, rows.folds, np.arange(len(rows.folds))]
+    whole = grams.sum(axis=0) + np.diag(precisions)
+    grams[-1] = 0
+    inverses = np.linalg.inv((whole - grams).swapaxes(0, 1))
+    is_trained = (rows.folds != np.array([*range(_FOLDS), -1])[:, None]).astype(float)
+    weights, ratios = np.zeros(inverses.shape[:-1]), sizes[:, None]
+    for step in range(_NEWTON_STEPS):
+        ratios = sizes[:, None] * np.exp(-weights @ design) if step else ratios
+        pulls = np.minimum(ratios - 1, _LARGEST_PULL) * is_trained
+        weights += (inverses @ (pulls @ weighted - precisions * weights)[..., None])[..., 0]
+    weights[..., 2] = np.maximum(weights[..., 2], 0)  # disagreement never narrows an interval
+    held_out_logs = (weights @ design)[:, rows.folds, np.arange(len(rows.folds))]
     final = weights[:, -1]
     final[:, 0] -= (final * means).sum(axis=1)
     return final, held_out_logs
 
 
-def _quantiles(scaled: Floats, ramps: Floats, weights: Floats) -> Floats:
+def _quantiles(scaled: Floats, ramps: Floats, weights: Floats, slack: float) -> Floats:
     """Conformal quantiles of each output's `scaled` residuals, among the rows near each knot."""
-    total = weights.sum()
-    n_steps = int(np.clip(np.log(total) / LOGIT_STEP, 1, _MOST_STEPS))
-    probabilities = 1 / (1 + np.exp(-LOGIT_STEP * np.arange(-n_steps, n_steps + 1)))
-    found = np.empty((len(scaled), ramps.shape[-1] + 1, len(probabilities)))
-    for own, rises, table in zip(scaled, ramps, found, strict=True):
-        order = np.argsort(own)
-        nearness = -np.diff(rises[order].T, axis=0, prepend=1, append=0)
-        below = np.cumsum((nearness + _POOLED_ROWS / total) * weights[order], axis=1)
+    total = float(weights.sum())
+    n_steps = int(min(max(math.log(total) / LOGIT_STEP, 1), _MOST_STEPS))
+    steps = np.arange(-n_steps, n_steps + 1)
+    probabilities = 1 / (1 + np.exp(-LOGIT_STEP * steps))
+    found = np.empty((len(scaled), ramps.shape[-1] + 1, len(steps)))
+    rises = np.zeros((ramps.shape[-1] + 2, len(weights)))
+    rises[0] = 1
+    for own, own_ramps, table in zip(scaled, ramps, found, strict=True):
+        order = own.argsort()
+        rises[1:-1] = own_ramps.T.take(order, axis=1)
+        below = ((rises[:-1] - rises[1:] + _POOLED_ROWS / total) * weights[order]).cumsum(axis=1)
         # A new row is one more among these, and each rank is rounded away from the median.
-        ranks = probabilities * (below[:, -1:] + 1) - (probabilities < 0.5)
-        for cumulative, rank, row in zip(below, ranks, table, strict=True):
-            row[:] = own[order[np.searchsorted(cumulative[:-1], rank)]]
-    return found
+        ranks = probabilities * (below[:, -1:] + 1) - (steps < 0)
+        places = [sums[:-1].searchsorted(rank) for sums, rank in zip(below, ranks, strict=True)]
+        table[:] = own[order[places]]
+    return found + slack * np.sign(steps)

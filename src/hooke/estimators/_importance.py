@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +12,9 @@ from hooke._common import Floats, row_blocks
 from hooke._statistics import TINY
 from hooke.estimators._shuffling import Rows, Shuffler, is_one_linear_model
 from hooke.estimators._task import Outcome
+from hooke.linear._matrix import take_rows
 from hooke.model._fitted import FittedModel, Importances
+from hooke.penalties import GaussianPrior
 from hooke.search import TrainingData
 from hooke.tables._encoding import Encoding
 
@@ -38,26 +41,50 @@ def measure_importances(model: FittedModel, outcome: Outcome, data: TrainingData
     else:
         index, members = held_out.rows[held_out.splits == 0], list(outcome.first_fold)
         weights = held_out.weights[held_out.splits == 0]
-    members = [replace(member, networks=member.networks[:_MOST_NETWORKS]) for member in members]
-    shuffled = replace(model, members=members)
-    is_sparse = sparse.issparse(data.inputs) and is_one_linear_model(shuffled)
-    n_columns, budget = model.encoding.n_columns, _swap_budget(shuffled, len(data))
-    n_rows = _MOST_SPARSE_ROWS if is_sparse else _swaps_each(budget, min(n_columns, _MAIN_COLUMNS))
-    some = np.random.default_rng(0).choice(len(index), min(n_rows, len(index)), replace=False)
-    rows = Rows(data.inputs[index[some]], data.targets[index[some]], weights[some])
-    if len(some) < 2:
-        return Importances(np.zeros(n_columns), held_out is not None)
+    if len(index) < 2:
+        return Importances(np.zeros(model.encoding.n_columns), held_out is not None)
     with np.errstate(all="ignore"):
-        rises, predictions = (_sparse_rises if is_sparse else _dense_rises)(shuffled, rows, budget)
+        if held_out is None and _is_least_squares_on_numbers(model, data.inputs):
+            rows = Rows(take_rows(data.inputs, index), data.targets[index], weights)
+            rises, predictions = _exact_rises(model, rows)
+        else:
+            members = [replace(m, networks=m.networks[:_MOST_NETWORKS]) for m in members]
+            shuffled, n_columns = replace(model, members=members), model.encoding.n_columns
+            is_sparse = sparse.issparse(data.inputs) and is_one_linear_model(shuffled)
+            budget = _swap_budget(shuffled, len(data))
+            most = _swaps_each(budget, min(n_columns, _MAIN_COLUMNS))
+            count = min(_MOST_SPARSE_ROWS if is_sparse else most, len(index))
+            some = np.random.default_rng(0).choice(len(index), count, replace=False)
+            rows = Rows(data.inputs[index[some]], data.targets[index[some]], weights[some])
+            measure = _sparse_rises if is_sparse else _dense_rises
+            rises, predictions = measure(shuffled, rows, budget)
         if held_out is None:
             rises -= _optimism(model, rows, predictions, len(index))
         likelihood = model.likelihood
         error = rows.weights @ likelihood.errors(predictions, rows.targets) / rows.weights.sum()
-        rises = likelihood.to_measure(error + rises.clip(0)) - likelihood.to_measure(
-            error + 0 * rises
-        )
+        measures = likelihood.to_measure(error + np.append(rises.clip(0), 0))
+        rises = measures[:-1] - measures[-1]
     is_held_out = held_out is not None or model.record.gamma == np.inf  # a kept model saw none
     return Importances(np.where(model.support & (rises > 0), rises, 0.0), is_held_out)
+
+
+def _is_least_squares_on_numbers(model: FittedModel, values: Any) -> bool:
+    """Whether the values are the inputs, and the record has their spreads."""
+    encoding, record = model.encoding, model.record
+    has_spreads = record.spreads is not None and not isinstance(record.penalty, GaussianPrior)
+    is_plain = isinstance(values, np.ndarray) and values.dtype == float
+    are_inputs = len(encoding.sources) == encoding.n_columns and encoding.is_number.all()
+    return bool(has_spreads and is_plain and are_inputs and model.likelihood.is_quadratic)
+
+
+def _exact_rises(model: FittedModel, rows: Rows) -> tuple[Floats, Floats]:
+    """`Shuffler`'s closed form, from two products with all the training rows."""
+    [network], shares = model.lead.networks, rows.weights / rows.weights.sum()
+    spreads: Any = model.record.spreads
+    slopes, predictions = network.coefs_[0], network.outputs(rows.values)
+    residuals = rows.targets - predictions
+    covariances = rows.values.T @ ((residuals - shares @ residuals) * shares[:, None])
+    return 2 * ((slopes * spreads[:, None]) ** 2 + slopes * covariances).sum(axis=1), predictions
 
 
 def _fold_stands_for(model: FittedModel, outcome: Outcome) -> bool:
@@ -125,7 +152,7 @@ def _optimism(model: FittedModel, rows: Rows, predictions: Floats, n_rows: int) 
     if main is not model.lead:  # the count is of a blend's network, so it is only a guide
         count = min(count, is_used.sum() * outputs.shape[1], n_rows / 2)
     spare_rows = max(n_rows - count / outputs.shape[1], 1)
-    return np.nan_to_num(2 * dispersion * count / spare_rows * used / (used.sum() + TINY))
+    return used * np.fmax(2 * dispersion * count / spare_rows / (used.sum() + TINY), 0)
 
 
 def importances_from_weights(model: FittedModel, first_layers: Sequence[Floats]) -> Floats:

@@ -33,10 +33,15 @@ def is_table(X: Any) -> bool:
 
 
 def has_columns(X: Any) -> bool:
+    if isinstance(X, np.ndarray) and not X.dtype.names:
+        return False
     return isinstance(X, Frame) or is_into_dataframe(X) or is_records(X)
 
 
 def as_numbers(X: Any, estimator: Any) -> Any:
+    is_plain = type(X) is np.ndarray and X.dtype == float and X.ndim == 2 and X.size
+    if is_plain and not np.isinf(X).any():  # the full check takes longer than a small fit's algebra
+        return X
     array = check_array(
         X,
         accept_sparse="csr",

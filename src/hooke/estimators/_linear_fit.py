@@ -18,7 +18,7 @@ from hooke.model._fitted import FittedModel
 from hooke.model._member import Member
 from hooke.model._record import BlendEntry, Record
 from hooke.penalties import GaussianPrior, Penalty, as_penalty
-from hooke.search import Trial, Validation, Workers, best_trial, compare, is_clearly_lower
+from hooke.search import Trial, Validation, Workers, best_trial, is_clearly_lower, search
 
 AUTO_PENALTIES = ("l2", "l1", "inputs")
 _EXTREME_TARGET = 1e140
@@ -76,7 +76,7 @@ class _Fit:
             self.means = np.append(options.earlier.lead.features.means, np.zeros(encoding.n_levels))
         elif whitening.mixes_inputs:
             used = np.flatnonzero(data.weights)
-            self.means = inputs.known_means(used, data.weights[used])
+            self.means = inputs.mean_and_spread(used, data.weights[used])[0]
         inputs, offsets = whitening.transform(
             inputs if self.means is None else inputs.filled(self.means)
         )
@@ -108,8 +108,8 @@ class _Fit:
         grid, rule = self.options.grid, self.options.rule
         self.problem.validation = validation = self._validation()
         workers.share(self.problem)
-        grids = dict.fromkeys(self.solvers, [grid] if isinstance(grid, float) else grid)
-        trials = [compare(dict([item]), grids, rule, workers)[0] for item in self.solvers.items()]
+        gammas = [grid] if isinstance(grid, float) else grid
+        trials = [Trial(n, s, *search(s, gammas, rule, workers)) for n, s in self.solvers.items()]
         trial = best_trial(trials)
         held_out, gamma = validation.held_out(len(trial.scores)), trial.result.gamma
         constant = validation.error(validation.constant_predictions(held_out), held_out)
@@ -117,9 +117,8 @@ class _Fit:
         models = [score.model for score in trial.scores] if validation.splits else []
         if models and not trial.solver.is_ridge:
             trial.solver.start_from(gamma, models)
-        members, record, *_ = self.finished(
-            trial.name, gamma, trial.solver.fit(np.array([gamma])), trial
-        )
+        outcome = self.finished(trial.name, gamma, trial.solver.fit(np.array([gamma])), trial)
+        record = outcome.record
         record = replace(
             record,
             blend=[record.blend[0]._replace(validation_error=result.error)],
@@ -129,7 +128,9 @@ class _Fit:
             baselines=result.baselines,
         )
         first_fold = [self._member(model) for model in models[:1]]
-        return Outcome(members, record, held_out, trial.predictions(), first_fold=first_fold)
+        return outcome._replace(
+            record=record, held_out=held_out, predictions=trial.predictions(), first_fold=first_fold
+        )
 
     def finished(
         self, name: str, gamma: float, fits: Fits, trial: Trial[LinearSolver] | None = None

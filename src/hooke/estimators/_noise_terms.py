@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from hooke._common import Floats, Indices, Mask
-from hooke._statistics import TINY
+from hooke._statistics import mean_and_spread
 from hooke.model._noise import ColumnTerms, Noise, ramp
 from hooke.tables._encoding import Encoding
 
-_KNOTS = np.linspace(0.005, 0.995, 4)
+_KNOTS_AND_MEDIAN = np.append(np.linspace(0.005, 0.995, 4), 0.5)
+_NO_TERMS = ColumnTerms(*(np.empty(0, kind) for kind in (int, float, float, float, int, float)))
 _LEAST_ROWS = 10
 """That a level needs for a term of its own."""
 _LEVELS_PER_COLUMN = 3
@@ -21,49 +22,61 @@ _SIGNIFICANT = 3.0
 
 
 def choose_terms(
-    encoding: Encoding, values: Any, sizes: Floats, usable: Mask, most_columns: int
-) -> ColumnTerms:
-    """From the held-out rows' `values` and the `sizes` of their residuals."""
+    encoding: Encoding, values: Any, rows: Indices, sizes: Floats, usable: Mask, most_columns: int
+) -> tuple[ColumnTerms, Floats]:
+    """From the `sizes` of the residuals in the held-out `rows`. Also gives those rows' terms."""
     is_category = np.zeros(encoding.n_columns, bool)
     is_category[[j for j, c in enumerate(_columns(encoding)) if c.kind == "category"]] = True
-    numbers, categories = (np.flatnonzero(usable & kind) for kind in (~is_category, is_category))
+    numbers, categories = (
+        np.flatnonzero(usable & ~is_category),
+        np.flatnonzero(usable & is_category),
+    )
     if len(numbers) > most_columns:
-        numbers = _most_related(values, numbers, sizes, most_columns)
-    ordered = np.sort(values[:, numbers].T.astype(float), axis=1)  # missing values sort last
+        step = 1 + len(rows) * len(numbers) // _SCREENING_CELLS
+        some, are_all = rows[::step], len(numbers) == encoding.n_columns
+        cells = values[some] if are_all else values[some[:, None], numbers]
+        evidence = _evidence(cells, sizes[::step])
+        best = np.argpartition(-evidence, most_columns)[:most_columns]
+        numbers = numbers[np.sort(best[evidence[best] > _SIGNIFICANT])]
+    if not len(numbers) + len(categories):
+        return _NO_TERMS, np.empty((len(rows), 0))
+    ordered = np.sort(values[rows, numbers[:, None]].astype(float))  # missing values sort last
     n_known = (ordered == ordered).sum(axis=1)
-    places = (np.append(_KNOTS, 0.5) * (n_known[:, None] - 1).clip(0)).round().astype(int)
-    knots, medians = np.split(np.take_along_axis(ordered, places, axis=1), [-1], axis=1)
-    column, piece = np.nonzero(knots[:, 1:] > knots[:, :-1])
+    places = np.rint(_KNOTS_AND_MEDIAN * np.maximum(n_known[:, None] - 1, 0)).astype(int)
+    knots = ordered[np.arange(len(numbers))[:, None], places]
+    column, piece = np.nonzero(knots[:, 1:-1] > knots[:, :-2])
 
-    found: list[Any] = [(j, np.nan, len(values) - n) for j, n in zip(numbers, n_known, strict=True)]
+    found: list[Any] = [(j, np.nan, len(rows) - n) for j, n in zip(numbers, n_known, strict=True)]
     for j in categories:
-        levels = values[:, j]
+        levels = values[rows, j]
         counts = np.bincount(levels[levels >= 0].astype(int))
         found.append((j, np.nan, np.isnan(levels).sum()))
         found += [(j, level, counts[level]) for level in np.flatnonzero(counts >= _LEAST_ROWS)]
     common = sorted((term for term in found if term[2] >= _LEAST_ROWS), key=lambda term: -term[2])
     kept = np.array(common[: _LEVELS_PER_COLUMN * most_columns], float).reshape(-1, 3)
-    ramps = numbers[column], knots[column, piece], knots[column, piece + 1], medians[column, 0]
-    return ColumnTerms(*ramps, kept[:, 0].astype(int), kept[:, 1])
+    ramps = numbers[column], knots[column, piece], knots[column, piece + 1], knots[column, -1]
+    terms = ColumnTerms(*ramps, kept[:, 0].astype(int), kept[:, 1])
+    return terms, terms.of_cells(values[rows, terms.columns[:, None]].T)
 
 
-def _most_related(values: Floats, columns: Indices, sizes: Floats, count: int) -> Indices:
-    """Those whose value, or distance from its mean, goes most clearly with the residuals' size."""
-    rows = slice(None, None, 1 + len(values) * len(columns) // _SCREENING_CELLS)
-    cells, sizes = values[rows][:, columns].astype(float, copy=False), sizes[rows]
-    is_known, sizes = cells == cells, (sizes - sizes.mean()) / (sizes.std() + TINY)
-    cells = np.where(is_known, cells, 0)
-    cells = (cells - cells.sum(axis=0) / is_known.sum(axis=0).clip(1)) * is_known
-    cells /= np.abs(cells).max(axis=0) + TINY
+@np.errstate(all="ignore")
+def _evidence(cells: Floats, sizes: Floats) -> Floats:
+    """How clearly each column's value, or distance from its mean, goes with the residuals' size.
+
+    It overwrites `cells`.
+    """
+    cells, shares = cells.astype(float, copy=False), np.full(len(cells), 1 / len(cells))
+    if np.isnan(means := shares @ cells).any():
+        means = mean_and_spread(cells.__getitem__, shares, len(means))[0]
+        np.copyto(cells, means, where=np.isnan(cells))
+    sizes = sizes - shares @ sizes
+    sizes /= np.sqrt(shares @ sizes**2)
+    cells -= means
+    by_value = sizes @ cells
+    cells /= (typical := shares @ np.abs(cells, out=cells))
     squares = np.einsum("ij,ij->j", cells, cells)
-    distances = np.abs(cells)
-    about_mean = (squares - distances.sum(axis=0) ** 2 / len(cells)).clip(0.1 * squares)
-    evidence = np.maximum(
-        np.abs(sizes @ cells) / np.sqrt(squares + TINY),
-        np.abs(sizes @ distances) / np.sqrt(about_mean + TINY),
-    )
-    best = np.argsort(-evidence, kind="stable")[:count]
-    return columns[np.sort(best[evidence[best] > _SIGNIFICANT])]
+    by_distance = (sizes @ cells) ** 2 / np.maximum(squares - len(cells), 0.1 * squares)
+    return np.sqrt(np.maximum((by_value / typical) ** 2 / squares, by_distance))
 
 
 def carried_over(noise: Noise, before: Encoding, after: Encoding, usable: Mask) -> Noise:

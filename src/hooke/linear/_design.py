@@ -1,6 +1,6 @@
 """The training rows of a linear model, centred and scaled."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 from hooke._common import Floats, Indices, Mask, lazy, row_blocks
 from hooke._likelihoods import Likelihood
 from hooke._statistics import CONSTANT
-from hooke.linear._matrix import Matrix, sparse_moments, take_rows
+from hooke.linear._matrix import Matrix, take_rows
 from hooke.linear._moments import Moments
 
 _SINGLE_RANGE = 1e12
@@ -54,6 +54,7 @@ class Design:
     """Given where a Gram matrix is the cheap way to the answer."""
     is_rough: bool = False
     """Whether seven digits of `matrix` will do, which halves its memory and its products' time."""
+    is_read_by_column: bool = False
     validation: Indices | None = None
     """The held-out rows, if a path may look at them to judge how exact it needs to be."""
 
@@ -118,39 +119,13 @@ class Design:
     def _moments(self) -> Moments | None:
         return self.find_moments() if self.find_moments else None
 
-    def _dense_blocks(self) -> Iterator[tuple[slice, Floats]]:
-        dense = self.all_inputs.dense
-        for block in row_blocks(len(self.index), dense.shape[1], 1 << 16):
-            yield block, take_rows(dense, self.index[block])
-
-    @lazy
-    def _sparse_rows(self) -> Any:
-        return take_rows(self.all_inputs.sparse, self.index)
-
-    def _mean_and_variance(self) -> tuple[Floats, Floats]:
-        inputs, shares = self.all_inputs, self.weights / self.total
-        # Sums about one of the rows, which keeps a large offset out of them. With no missing or
-        # extreme values to allow for, this takes a quarter of the time of `mean_and_spread`.
-        origin = inputs.dense[self.index[shares.argmax()]].astype(float)
-        sums, squares = np.zeros((2, len(origin)))
-        for block, rows in self._dense_blocks():
-            rows = rows - origin
-            sums += shares[block] @ rows
-            squares += shares[block] @ np.square(rows, out=rows)
-        mean, variance = origin + sums, squares - sums**2
-        if inputs.sparse is None:
-            return mean, variance
-        own_mean, own_variance = sparse_moments(self._sparse_rows, self.weights)
-        return inputs.joined(mean, own_mean), inputs.joined(variance, own_variance)
-
     @lazy
     def mean_and_spread(self) -> tuple[Floats, Floats]:
         if self._moments is None:
-            mean, variance = self._mean_and_variance()
+            mean, spread = self.all_inputs.mean_and_spread(self.index, self.weights)
         else:
-            mean = self._moments.mean[: self.shape[1]]
-            variance = self._moments.scatter.diagonal()[: self.shape[1]] / self.total
-        spread = np.sqrt(np.maximum(variance, 0))
+            mean, squares = self._moments.mean, self._moments.scatter.diagonal().clip(0)
+            mean, spread = mean[: self.shape[1]], np.sqrt(squares[: self.shape[1]] / self.total)
         rounding = max(CONSTANT, float(np.finfo(self.all_inputs.dense.dtype).eps))
         return mean, np.where(spread > rounding * np.abs(mean), spread, 0)
 
@@ -179,19 +154,18 @@ class Design:
             row = self.null_curvature * self.total / len(self.index)
             sizes = np.append(self.mean_squares[self.mean_squares > 0], row)
             dtype = np.float32 if np.abs(np.log(sizes)).max() < np.log(_SINGLE_RANGE) else float
-        shape = len(self.index), inputs.dense.shape[1]
-        # Wide data is read a few columns at a time.
-        values = np.empty(shape, dtype, "F" if shape[1] > shape[0] else "C")
+        width = inputs.dense.shape[1]
+        order: Any = "F" if self.is_read_by_column and width > len(self.index) else "C"
+        values = np.empty((len(self.index), width), dtype, order)
         center, inverse = self.center[places], 1 / self.scale[places]
-        for block, rows in self._dense_blocks():
+        for block in row_blocks(len(values), width, 1 << 16):
+            rows = take_rows(inputs.dense, self.index[block])
             np.multiply(rows - center, inverse, out=values[block], casting="same_kind")
         if inputs.sparse is None:
             return Matrix(values)
-        own = Matrix(values, self._sparse_rows, inputs.is_sparse).divided_sparse(self.scale)
-        vars(self).pop("_sparse_rows", None)  # the scaled copy is all that is needed now
-        own = own.astype(dtype, copy=False).tocsc()
-        offsets: Floats = self._sparse_offsets.astype(dtype)
-        return Matrix(values, own, inputs.is_sparse, offsets)
+        own = Matrix(values, take_rows(inputs.sparse, self.index), inputs.is_sparse)
+        scaled = own.divided_sparse(self.scale).astype(dtype, copy=False).tocsc()
+        return Matrix(values, scaled, inputs.is_sparse, self._sparse_offsets.astype(dtype))
 
     @lazy
     def _sparse_offsets(self) -> Floats:

@@ -20,59 +20,59 @@ def leave_one_out(
     design: Design, spectrum: Spectrum, gammas: Floats, copies: Floats
 ) -> list[Score]:
     """A score's model is its residuals over a common size, and that size; or None."""
-    sums, shape = np.zeros((2, len(gammas))), (*design.targets.shape, len(gammas))
-    is_kept = np.prod(shape) <= max(_MOST_KEPT, design.all_inputs.size / 2)
+    sums, shape = np.zeros((2, len(gammas))), (len(gammas), *design.targets.T.shape)
+    is_kept = len(gammas) * design.targets.size <= max(_MOST_KEPT, design.all_inputs.size / 2)
     kept = np.empty(shape if is_kept else 0, np.float32)
     size = float(design.energy.sum() / design.total) ** 0.5 or 1.0
     with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
-        for block, residuals in left_out_residuals(design, spectrum, gammas, copies):
-            residuals *= 1 / size
-            errors, weights = np.einsum("ikg,ikg->ig", residuals, residuals), design.weights[block]
-            sums += weights @ errors, weights @ np.square(errors, out=errors)
+        for block, residuals in left_out_residuals(design, spectrum, gammas, copies, size):
             if is_kept:
-                kept[block] = residuals
+                kept[..., block] = residuals
+            errors, weights = np.square(residuals, out=residuals), design.weights[block]
+            errors = errors[:, 0] if shape[1] == 1 else errors.sum(axis=1)
+            sums += errors @ weights, np.square(errors, out=errors) @ weights
         mean, square = sums / design.total
         spreads = standard_error(square - mean**2, (1 / copies).sum()) * size**2
     train = spectrum.train_error(design, gammas)
     columns = zip((mean * size**2).tolist(), train.tolist(), spreads.tolist(), strict=True)
     return [
-        Score(error, own, design.total, spread, None, (kept[..., k], size) if is_kept else None)
+        Score(error, own, design.total, spread, None, (kept[k], size) if is_kept else None)
         for k, (error, own, spread) in enumerate(columns)
     ]
 
 
 def left_out_residuals(
-    design: Design, spectrum: Spectrum, gammas: Floats, copies: Floats
+    design: Design, spectrum: Spectrum, gammas: Floats, copies: Floats, size: float = 1.0
 ) -> Iterator[tuple[slice, Floats]]:
-    """Block by block, the rows' residuals by output and strength.
+    """Block by block, the residuals over `size`, of shape (strengths, outputs, rows).
 
     A row leaves together with its duplicates: `copies` is their total weight over its own.
     """
-    n_rows, n_outputs = design.targets.shape
+    (n_rows, n_outputs), own = design.targets.shape, design.weights * copies
     gammas = np.maximum(gammas, 1e-12 * spectrum.curvatures.min(initial=1.0))
-    lost, width = spectrum.lost(gammas), n_outputs * len(gammas)
-    # Least squares, then what the penalty gives back: no small difference of large numbers.
-    restored = (lost[:, None] * spectrum.projections[:, :, None]).reshape(len(lost), width)
-    amounts = np.hstack([spectrum.projections, restored])
-    lost_and_all = np.hstack([lost, np.ones((len(lost), 1))])
-    if spectrum.images is None:
-        unit = np.ascontiguousarray(spectrum.combine(np.diag(spectrum.curvatures**-0.5)))
+    # A last strength stands for least squares. The others add what their penalty gives back, so
+    # that there is no small difference of large numbers.
+    lost = np.ones((len(gammas) + 1, len(spectrum.curvatures)))
+    lost[:-1] = spectrum.lost(gammas).T
+    amounts = lost[:, None] * (spectrum.projections.T / size)
+    amounts = amounts.reshape(len(lost) * n_outputs, lost.shape[1])
+    unit = spectrum.directions / np.sqrt(spectrum.curvatures)
     is_sparse = spectrum.images is None and design.all_inputs.sparse is not None
-    weights_of_amounts = unit @ amounts if is_sparse else None
-    for block in row_blocks(n_rows, max(width, 512), 1 << 19):
-        weights = design.weights[block]
+    weights_of_amounts = unit @ amounts.T if is_sparse else None
+    for block in row_blocks(n_rows, max(len(amounts), len(unit)), 1 << 15, 256):
         if spectrum.images is None:
-            images = (rows := design.standardize(design.index[block])) @ unit
+            images = ((rows := design.standardize(design.index[block])) @ unit).T
         else:
-            images = spectrum.images[block] / np.sqrt(weights)[:, None]
-        fitted = images @ amounts if weights_of_amounts is None else rows @ weights_of_amounts
-        base = design.centered_targets[block] - fitted[:, :n_outputs]
-        own = weights * copies[block]
-        leverages = np.square(images, out=images) @ lost_and_all
-        leverages *= own[:, None]
-        slack = 1 - leverages[:, -1] - own * (design.fit_intercept / design.total)
-        base[slack < _INTERPOLATED], slack[slack < _INTERPOLATED] = 0, 0
-        residuals = fitted[:, n_outputs:].reshape(len(base), n_outputs, -1) + base[:, :, None]
+            images = spectrum.images[block].T / np.sqrt(design.weights[block])
+        fitted = amounts @ images if weights_of_amounts is None else (rows @ weights_of_amounts).T
+        fitted = fitted.reshape(len(lost), n_outputs, -1)
+        leverages = lost @ np.square(images, out=images)
+        leverages *= own[block]
+        slack = 1 - leverages[-1] - own[block] * (design.fit_intercept / design.total)
+        is_free = slack >= _INTERPOLATED
+        residuals, divisors = fitted[:-1], leverages[:-1]
+        residuals += (design.centered_targets[block].T / size - fitted[-1]) * is_free
+        divisors += slack * is_free
         with np.errstate(divide="ignore", invalid="ignore"):
-            residuals /= (leverages[:, :-1] + slack[:, None])[:, None]
+            residuals /= divisors[:, None]
         yield block, residuals

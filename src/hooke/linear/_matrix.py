@@ -114,11 +114,10 @@ class Matrix:
         """The transposed product with every entry squared."""
         blocks = row_blocks(len(self.dense), self.dense.shape[1], 1 << 17)
         sums: Any = sum(_product(self.dense[b] ** 2, right[b]) for b in blocks)
-        return sums if self.sparse is None else self.joined(sums, self.sparse_squares_times(right))
-
-    def sparse_squares_times(self, right: Floats) -> Floats:
-        sums = self._centred_squares @ right + np.outer(self.offsets**2, column_sums(right))
-        return np.maximum(sums, 0)
+        if self.sparse is None:
+            return sums
+        own = self._centred_squares @ right + np.outer(self.offsets**2, column_sums(right))
+        return self.joined(sums, np.maximum(own, 0))
 
     @lazy
     def _centred_squares(self) -> Any:
@@ -185,13 +184,17 @@ class Matrix:
             return None
         return self._with_data(self.sparse.data / scale[self.places[1]][self.sparse.indices])
 
-    def known_means(self, index: Indices, weights: Floats) -> Floats:
-        """Of the rows `index`, without their missing values."""
-        dense = self.dense
-        means = mean_and_spread(lambda block: dense[index[block]], weights, dense.shape[1])[0]
+    def mean_and_spread(self, index: Indices, weights: Floats) -> tuple[Floats, Floats]:
+        """Of each column in the rows `index`, without its missing values."""
+        mean, spread = mean_and_spread(
+            lambda block: take_rows(self.dense, index[block]), weights, self.dense.shape[1]
+        )
         if self.sparse is None:
-            return means
-        return self.joined(means, np.nan_to_num(sparse_moments(self.sparse[index], weights)[0]))
+            return mean, spread
+        from sklearn.utils.sparsefuncs import mean_variance_axis
+
+        own = np.nan_to_num(mean_variance_axis(take_rows(self.sparse, index), 0, weights))
+        return self.joined(mean, own[0]), self.joined(spread, np.sqrt(own[1].clip(0)))
 
     def filled(self, means: Floats) -> "Matrix":
         """With `means` in place of missing values."""
@@ -206,16 +209,9 @@ class Matrix:
         return sparse.csr_array((data, self.sparse.indices, self.sparse.indptr), self.sparse.shape)
 
 
-def sparse_moments(rows: Any, weights: Floats) -> tuple[Floats, Floats]:
-    """Each column's weighted mean and variance, without its missing values."""
-    from sklearn.utils.sparsefuncs import mean_variance_axis
-
-    return mean_variance_axis(rows, axis=0, weights=weights)
-
-
 def take_rows(values: Any, rows: Indices) -> Any:
     """``values[rows]``, without a copy when the rows are consecutive."""
-    if rows[-1] - rows[0] == len(rows) - 1 and (np.diff(rows) == 1).all():
+    if rows[-1] - rows[0] == len(rows) - 1 and (rows[1:] > rows[:-1]).all():
         return values[rows[0] : rows[-1] + 1]
     return values[rows]
 

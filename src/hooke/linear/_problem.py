@@ -101,7 +101,7 @@ class LinearProblem:
         index = self.used if split is None else self.splits[split].train
         (inputs, magnitudes), weights = self._rescaled, self.rows.weights
         if self.has_missing:
-            inputs = inputs.filled(inputs.known_means(index, weights[index]))
+            inputs = inputs.filled(inputs.mean_and_spread(index, weights[index])[0])
         find_moments = None
         if use_gram and self.likelihood.is_quadratic and len(index) > inputs.shape[1]:
             find_moments = partial(Moments.of, inputs, self._targets, weights, index)

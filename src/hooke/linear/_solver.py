@@ -87,7 +87,7 @@ class LinearSolver:
     def is_l2(self) -> bool:
         return l1_share(self.penalty) == 0
 
-    @property
+    @lazy
     def is_ridge(self) -> bool:
         """Whether one decomposition gives every strength."""
         return self.is_l2 and self.problem.has_closed_form
@@ -111,6 +111,7 @@ class LinearSolver:
         is_exact = problem.likelihood.kink or (self.is_l2 and problem.likelihood.is_quadratic)
         is_large = problem.inputs.size * problem.likelihood.n_outputs(problem.rows.targets) > _SMALL
         design.is_rough = (self.is_rough or split is not None) and is_large and not is_exact
+        design.is_read_by_column = not self.is_l2
         return design
 
     @lazy
@@ -171,19 +172,13 @@ class LinearSolver:
             pulls = design.pulls(design.matrix @ fits.weights[0] + fits.biases[0] + design.offsets)
         return shrinkage.entry_strengths(pulls)
 
-    def spectrum(self, gamma: float, accuracy: Accuracy = _FINAL) -> Spectrum:
+    def spectrum(self, gamma: float, is_rough: bool = False) -> Spectrum:
         """Of all rows, accurate from `gamma` up."""
-        design, found = self.whole, self._spectrum
-        if found is None or not found.is_accurate(design, gamma, accuracy.condition):
-            found = decompose(design, self.input_factors == 0, gamma, accuracy.condition)
+        design, found, worst = self.whole, self._spectrum, (_FOLD if is_rough else _FINAL).condition
+        if found is None or not found.is_accurate(design, gamma, worst):
+            found = decompose(design, self.input_factors == 0, gamma, worst)
         self._spectrum = found
         return found
-
-    def ridge_path(self, gammas: Floats) -> tuple[Fits, Floats]:
-        """The fits on all rows, and their effective parameters."""
-        spectrum = self.spectrum(gammas.min(), _FOLD)
-        fits = spectrum.fits(self.whole, gammas)
-        return fits, spectrum.kept(gammas).sum(axis=0) * fits.weights.shape[2]
 
     def coefficients(self, gamma: float) -> Coefficients:
         """The model on all rows at one strength."""
@@ -194,7 +189,7 @@ class LinearSolver:
         """On all rows, at descending strengths."""
         accuracy = _FOLD if self.is_rough else _FINAL
         if self.is_ridge:
-            return self.spectrum(gammas[-1], accuracy).fits(self.whole, gammas)
+            return self.spectrum(gammas[-1], self.is_rough).fits(self.whole, gammas)
         design, shrinkage = self.whole, self.whole_shrinkage
         is_cold = not self._is_warm(None, gammas[0])
         if shrinkage.share and gammas[-1] > 0 and is_cold and paths.is_screened(design, shrinkage):
@@ -265,7 +260,7 @@ class LinearSolver:
             if self.problem.splits:
                 scores = self._validate(split, gammas)
             else:
-                spectrum = self.spectrum(gammas[-1], _FOLD)
+                spectrum = self.spectrum(gammas[-1], is_rough=True)
                 scores = leave_one_out(self.whole, spectrum, gammas, self._copies)
             found.update(zip(ordered, scores, strict=True))
         return [found[job] for job in jobs]
@@ -279,10 +274,10 @@ class LinearSolver:
         if not problem.splits:
             if score.model is not None:
                 residuals, size = score.model
-                return problem.rows.targets[index] - size * residuals.astype(float)
-            spectrum = self.spectrum(gamma, _FOLD)
+                return problem.rows.targets[index] - size * residuals.T.astype(float)
+            spectrum = self.spectrum(gamma, is_rough=True)
             blocks = left_out_residuals(self.whole, spectrum, np.array([gamma]), self._copies)
-            return problem.rows.targets[index] - np.concatenate([r[..., 0] for _, r in blocks])
+            return problem.rows.targets[index] - np.hstack([part[0] for _, part in blocks]).T
         means, slopes, intercept = score.model
         outputs = np.empty((len(index), len(intercept)))
         for block in row_blocks(len(index), problem.inputs.dense.shape[1]):

@@ -26,8 +26,9 @@ class Spectrum:
     projections: Floats
     """Of the weighted targets on each direction's unit image; shape (directions, outputs)."""
     is_penalised: Mask
-    combine: Callable[[Floats], Floats]
-    """The weights that are these amounts of each direction."""
+    directions: Floats
+    """In columns; or with `rows`, how much of each row they are made of."""
+    rows: Matrix | None = None
     images: Floats | None = None
     """``√s·Z·direction / √curvature``, if the decomposition gave them for free."""
     coupling: Floats | None = None
@@ -37,35 +38,50 @@ class Spectrum:
 
     def is_accurate(self, design: Design, gamma: float, worst_condition: float) -> bool:
         """Whether it serves strengths from `gamma` up; see `decompose`."""
-        n_rows = design.shape[0] - design.fit_intercept
-        is_full = len(self.curvatures) >= min(np.isfinite(design.scale).sum(), n_rows)
-        lowest = self.curvatures.min(initial=np.inf) if is_full else 0
-        return self.is_exact or (lowest + gamma) * worst_condition >= self.curvatures.max(initial=0)
+        highest = self.curvatures.max(initial=0)
+        if self.is_exact or gamma * worst_condition >= highest:
+            return True
+        rank = min(np.isfinite(design.scale).sum(), design.shape[0] - design.fit_intercept)
+        lowest = self.curvatures.min() if len(self.curvatures) >= rank else 0
+        return bool((lowest + gamma) * worst_condition >= highest)
 
     def kept(self, gammas: Floats) -> Floats:
         """``h / (h + γ)``, of shape (directions, strengths)."""
-        return self.curvatures[:, None] / self._stiffness(gammas)
+        curvatures = self.curvatures[:, None]
+        return curvatures / (curvatures + self.is_penalised[:, None] * gammas)
 
     def lost(self, gammas: Floats) -> Floats:
         """``γ / (h + γ)``: `kept` from 1, without the cancellation."""
-        return np.outer(self.is_penalised, gammas) / self._stiffness(gammas)
+        ridge = self.is_penalised[:, None] * gammas
+        return ridge / (self.curvatures[:, None] + ridge)
 
-    def _stiffness(self, gammas: Floats) -> Floats:
-        return self.curvatures[:, None] + np.outer(self.is_penalised, gammas)
+    def combine(self, amounts: Floats) -> Floats:
+        """The weights that are these amounts of each direction."""
+        found = self.directions @ amounts
+        return found if self.rows is None else self.rows.transposed_times(found)
+
+    def weights(self, kept: Floats) -> Floats:
+        """Of shape (strengths, inputs, outputs)."""
+        amounts = kept[:, :, None] * (self.projections / np.sqrt(self.curvatures)[:, None])[:, None]
+        n_directions, n_strengths, n_outputs = amounts.shape
+        weights = self.combine(amounts.reshape(n_directions, n_strengths * n_outputs))
+        return weights.reshape(-1, n_strengths, n_outputs).swapaxes(0, 1)
+
+    def in_full(self, dtype: Any = float) -> Floats:
+        """The directions, of shape (inputs, directions)."""
+        if (rows := self.rows) is None:
+            return self.directions
+        rows = replace(rows, dense=rows.dense.astype(dtype, copy=False))
+        return rows.transposed_times(self.directions.astype(dtype, copy=False))
 
     def fits(self, design: Design, gammas: Floats) -> Fits:
-        least_squares = self.projections / np.sqrt(self.curvatures)[:, None]
-        amounts = self.kept(gammas)[:, :, None] * least_squares[:, None]
-        shape = len(gammas), least_squares.shape[1]
-        weights = self.combine(amounts.reshape(len(amounts), np.prod(shape))).reshape(-1, *shape)
-        biases = np.tile(design.constant, (len(gammas), 1))
-        return Fits(weights.swapaxes(0, 1), biases, self.train_error(design, gammas))
+        biases = design.constant[None].repeat(len(gammas), axis=0)
+        return Fits(self.weights(self.kept(gammas)), biases, self.train_error(design, gammas))
 
     def unexplained(self, design: Design) -> Floats:
         """The data term of least squares, for each output."""
-        if len(self.curvatures) + design.fit_intercept >= design.shape[0]:
-            return np.zeros_like(design.energy)
-        return np.maximum(design.energy - (self.projections**2).sum(axis=0), 0)
+        has_spare_rows = len(self.curvatures) + design.fit_intercept < design.shape[0]
+        return np.maximum(design.energy - (self.projections**2).sum(axis=0), 0) * has_spare_rows
 
     def train_error(self, design: Design, gammas: Floats) -> Floats:
         shrunk = (self.projections**2).sum(axis=1) @ self.lost(gammas) ** 2
@@ -114,17 +130,14 @@ def _null_space_size(gram: Floats, curvatures: Floats) -> int:
 
 def _from_columns(design: Design, curvatures: Floats, directions: Floats) -> Spectrum:
     projections = directions.T @ design.normal_equations[1] / np.sqrt(curvatures)[:, None]
-    return Spectrum(curvatures, projections, np.ones(len(curvatures), bool), directions.__matmul__)
+    return Spectrum(curvatures, projections, np.ones(len(curvatures), bool), directions)
 
 
 def _from_rows(design: Design, curvatures: Floats, images: Floats) -> Spectrum:
-    roots, matrix = np.sqrt(design.weights)[:, None], design.matrix
-
-    def combine(amounts: Floats) -> Floats:
-        return matrix.transposed_times(roots * (images @ (amounts / np.sqrt(curvatures)[:, None])))
-
-    projections = images.T @ (roots * design.centered_targets)
-    return Spectrum(curvatures, projections, np.ones(len(curvatures), bool), combine, images)
+    roots, is_penalised = np.sqrt(design.weights)[:, None], np.ones(len(curvatures), bool)
+    projections, parts = images.T @ (roots * design.centered_targets), roots * images
+    parts /= np.sqrt(curvatures)
+    return Spectrum(curvatures, projections, is_penalised, parts, design.matrix, images)
 
 
 def _from_qr(design: Design, is_free: Mask) -> Spectrum:
@@ -152,7 +165,7 @@ def _from_qr(design: Design, is_free: Mask) -> Spectrum:
         np.append(free_values, values) ** 2,
         np.hstack([free_images, images]).T @ targets,
         np.arange(directions.shape[1]) >= len(free_values),
-        directions.__matmul__,
+        directions,
         coupling=free_images.T @ inputs / free_values[:, None] if is_free.any() else None,
         is_exact=True,
     )

@@ -15,6 +15,9 @@ from hooke.search import Score
 
 _LARGEST_POSTERIOR = 50_000_000
 """In cells. It is kept in the model and in its file."""
+_LARGE_POSTERIOR, _MILD_CONDITION = 500_000, 300
+"""With more cells, and a mean curvature within this multiple of γ, float32 is twice as fast and
+still gives a prediction's spread to five digits."""
 _WIDEST_STEP = 4
 """The largest ratio of neighbouring strengths that a path is interpolated across."""
 
@@ -30,8 +33,9 @@ def count(solver: LinearSolver, fits: Fits, gamma: float) -> tuple[float, Curvat
 
 
 def ridge_path(solver: LinearSolver, gammas: Floats) -> WeightPath:
-    fits, counts = solver.ridge_path(gammas)
-    return _as_path(gammas, fits.weights, counts)
+    spectrum = solver.spectrum(gammas.min(), is_rough=True)
+    weights = spectrum.weights(kept := spectrum.kept(gammas))
+    return _as_path(gammas, weights, kept.sum(axis=0) * weights.shape[2])
 
 
 def path_from_folds(
@@ -123,10 +127,12 @@ def bayesian_reading(
     )
     if design.shape[1] * len(penalised) > _LARGEST_POSTERIOR:
         return evidence, None
+    is_rough = spectrum.rows is not None and spectrum.rows.size > _LARGE_POSTERIOR
+    is_rough = is_rough and spectrum.curvatures.sum() < _MILD_CONDITION * gamma * len(penalised)
     return evidence, replace(
         posterior,
         noise_variance=(unexplained + spectrum.lost(np.array([gamma]))[:, 0] @ squares) / freedom,
-        directions=spectrum.combine(np.eye(len(penalised))),
+        directions=spectrum.in_full(np.float32 if is_rough else float),
         stiffness=(spectrum.curvatures + gamma * penalised) / unit,
         is_penalised=penalised,
         coupling=spectrum.coupling,

@@ -1,5 +1,6 @@
 """How large a row's error is expected to be: a log-linear model of the held-out residuals' size."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -21,9 +22,12 @@ class ColumnTerms(NamedTuple):
     levels: Floats
     """The value that each indicator looks for. NaN looks for a missing value."""
 
-    def __call__(self, values: Any) -> Floats:
-        """Of shape (rows, terms), from one value per column."""
-        cells = values[:, np.append(self.ramp_columns, self.level_columns)]
+    @property
+    def columns(self) -> Indices:
+        return np.concatenate([self.ramp_columns, self.level_columns])
+
+    def of_cells(self, cells: Any) -> Floats:
+        """Of shape (rows, terms), from the values in `columns`."""
         cells = cells.toarray() if sparse.issparse(cells) else cells
         numbers, labels = cells[:, : len(self.start)], cells[:, len(self.start) :]
         ramps = ramp(np.where(np.isnan(numbers), self.fill, numbers), self.start, self.stop)
@@ -43,12 +47,12 @@ class PredictionTerms(NamedTuple):
 
     def ramps(self, predictions: Floats) -> Floats:
         """Of shape (outputs, rows, knots − 1)."""
-        return ramp(predictions.T[..., None], self.knots[:, None, :-1], self.knots[:, None, 1:])
+        return ramp(predictions.T[:, None], self.knots[:, :-1, None], self.knots[:, 1:, None]).mT
 
     def logs(self, predictions: Floats, disagreement: Floats) -> Floats:
         """Of shape (outputs, rows, 2). Unlike ramps, they go on growing past the held-out rows."""
         heights = np.maximum(predictions - self.floor, 0)
-        return np.log(np.stack([heights.T, disagreement.T], axis=-1) + self.offsets[:, None])
+        return np.log(np.array([heights, disagreement]).T + self.offsets[:, None])
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,10 +70,11 @@ class Noise:
         own = self.prediction_terms
         parts = [own.logs(predictions, disagreement), own.ramps(predictions)]
         terms = np.concatenate(parts, axis=-1)
-        by_prediction, by_column = np.split(self.weights, [terms.shape[-1]], axis=1)
+        count = terms.shape[-1]
+        by_prediction, by_column = self.weights[:, :count], self.weights[:, count:]
         logs = (terms @ by_prediction[..., None])[..., 0].T + self.bias
         if by_column.size:
-            logs += self.column_terms(values) @ by_column.T
+            logs += self.column_terms.of_cells(values[:, self.column_terms.columns]) @ by_column.T
         return np.exp(logs)
 
 
@@ -78,7 +83,7 @@ def ramp(values: Floats, start: Floats, stop: Floats) -> Floats:
     return rise.clip(0, 1, out=rise)
 
 
-def disagreement(members: list[tuple[float, Floats]]) -> Floats:
+def disagreement(members: Sequence[tuple[float, Floats]]) -> Floats:
     """The standard deviation among members, from each one's share and predictions."""
     mean = sum(share * predictions for share, predictions in members)
     return np.sqrt(sum(share * (predictions - mean) ** 2 for share, predictions in members))
