@@ -25,8 +25,6 @@ class Recipe:
     """Everything about a run but its rows and its strength."""
 
     make_module: Callable[[], nn.Module]
-    shares_tensors: bool
-    """Whether `make_module` hands out the same tensors each time, such as a loaded backbone's."""
     loss: Callable[[Any, Any], Tensor] | None
     step: Callable[[nn.Module, Any], Any] | None
     make_optimizer: Callable[[Any], optim.Optimizer]
@@ -36,6 +34,8 @@ class Recipe:
     epochs: int
     device: torch.device
     seed: int
+    shares_tensors: bool = False
+    """Whether `make_module` hands out the same tensors each time, such as a loaded backbone's."""
 
     def module(self) -> nn.Module:
         module = self.make_module()

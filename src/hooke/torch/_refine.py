@@ -2,9 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -13,10 +13,19 @@ import numpy as np
 import torch
 from torch import nn
 
-from hooke.search import Job, Score, SearchResult, Workers, search
+from hooke.search import Grid, Job, Score, SearchResult, Workers, search
 from hooke.search._result import FLAT, summarise
+from hooke.torch._engines import STACK
 from hooke.torch._solver import ModuleSolver, StrongerJob
 
+Refit = Callable[[float, Callable[[], bool]], tuple[nn.Module, float]]
+"""``refit(strength, is_cancelled)`` gives the module and its last loss, early if cancelled."""
+
+_PER_DECADE = 2
+_REACH = 1e6
+"""An automatic search goes no further than this factor from its origin."""
+_STRONGEST_IN_STACK = 4
+"""In steps of the grid from its origin."""
 _LEVEL, _FAR = 0.01, 0.05
 """Shares by which two errors differ."""
 
@@ -26,7 +35,7 @@ class RememberingWorkers(Workers):
 
     def __init__(self, n_jobs: int | None, *arguments: Any, is_local: bool) -> None:
         super().__init__(n_jobs, *arguments)
-        self.are_local_processes = is_local and joblib.effective_n_jobs(n_jobs) > 1
+        self.n_local = joblib.effective_n_jobs(n_jobs) if is_local else 1
         self.is_refitting = False
         self.table: dict[float, list[Score]] = defaultdict(list)
 
@@ -49,42 +58,87 @@ class RememberingWorkers(Workers):
 
 
 def search_and_refit(
-    solver: ModuleSolver,
-    grid: Sequence[float] | None,
-    rule: str,
-    workers: RememberingWorkers,
-    refit: Callable[[float, Callable[[], bool]], nn.Module],
-) -> tuple[SearchResult, nn.Module]:
-    """Every strength in the result has been validated, and the refit is at the chosen one.
-
-    ``refit(strength, is_cancelled)`` may return early once ``is_cancelled()`` is true.
-    """
-    if grid is not None:
-        result = search(solver, grid, rule, workers)[0]
-        return result, refit(result.gamma, lambda: False)
-    if not solver.engine.is_stacked:
-        result = search(replace(solver, is_first_look=True), None, rule, workers)[0]
-    if solver.engine.is_stacked or result.best_index in (0, len(result.gammas) - 1):
-        search(solver, None, rule, workers)
-    result = summarise(workers.table, rule)
-    while _may_hide_a_valley(result) and solver.reaches_below(result.gammas[1]):
-        search(replace(solver, below=result.gammas[1]), None, rule, workers)
-        result = summarise(workers.table, rule)
+    solver: ModuleSolver, origin: float, rule: str, workers: RememberingWorkers, refit: Refit
+) -> tuple[SearchResult, tuple[nn.Module, float]]:
+    """Every strength in the result has been validated, and the refit is at the chosen one."""
+    result = _find_valley(solver, origin, rule, workers)
     bottom = parabola_bottom(result) if rule == "min" else None
-    if not workers.are_local_processes or not _last_jobs(result, bottom):
-        result = _finish(solver, workers, result, bottom)
-        return result, refit(result.gamma, lambda: False)
-    # The last runs seldom change the choice, so the refit starts at once on the spare cores.
-    expected, workers.is_refitting = bottom or result.gamma, True
+    choice, n_splits = bottom or result.gamma, int(result.n_splits.max())
+    checks = [Job(split, bottom) for split in range(n_splits)] if bottom else []
+    zero = [Job(0, 0.0, np.nanmin(result.split_errors[:, 0]))] if result.gammas[0] else []
+
+    def validate(*rounds: list[Job]) -> None:
+        """Run the jobs, and give the choice as many splits as any strength has had."""
+        nonlocal result, choice
+        for jobs in filter(None, rounds):
+            while jobs:
+                workers.map(ModuleSolver.scores, solver, [[job] for job in jobs])
+                result = summarise(workers.table, rule)
+                jobs = [
+                    Job(k, result.gamma) for k in range(result.n_splits[result.index], n_splits)
+                ]
+            choice = result.gamma
+
+    is_all_rows = np.array_equal(solver.splits[0].train, solver.source.usable)
+    if len(checks) == 1 and is_all_rows and not solver.recall(checks[0]):
+        # With separate validation data, the refit is the very run that checks the bottom.
+        refitted = choice
+        with _meanwhile(workers, lambda: validate(zero)):
+            run = refit(refitted, lambda: False)
+            score = solver.score(checks[0], *run)
+        workers.table[refitted] = [score]
+        result = summarise(workers.table, rule)
+    else:
+        # Zero waits its turn if it would take the refit's core.
+        rounds = [checks, zero] if len(checks) + 1 == workers.n_local else [checks + zero]
+        # These runs seldom change the choice, so the refit does not wait for them.
+        with _meanwhile(workers, lambda: validate(*rounds)):
+            refitted = choice
+            run = refit(refitted, lambda: choice != refitted)
+            if choice != refitted:
+                refitted = choice
+                run = refit(refitted, lambda: choice != refitted)
+    return result, run if result.gamma == refitted else refit(result.gamma, lambda: False)
+
+
+@contextmanager
+def _meanwhile(workers: RememberingWorkers, work: Callable[[], None]) -> Iterator[None]:
+    """Let worker processes do `work` beside the block. If there are none, it is done first."""
+    if workers.n_local == 1:
+        yield work()
+        return
+    workers.is_refitting = True
     with ExitStack() as undo:
         undo.callback(torch.set_num_threads, threads := torch.get_num_threads())
         torch.set_num_threads(max(threads - 1, 1))
         waiter = ThreadPoolExecutor(1)
         undo.callback(waiter.shutdown, wait=False)  # leaving `workers` ends its task
-        last = waiter.submit(_finish, solver, workers, result, bottom)
-        model = refit(expected, lambda: last.done() and last.result().gamma != expected)
-        result = last.result()
-    return result, model if result.gamma == expected else refit(result.gamma, lambda: False)
+        outcome = waiter.submit(work)
+        yield
+        outcome.result()
+
+
+def _find_valley(
+    solver: ModuleSolver, origin: float, rule: str, workers: RememberingWorkers
+) -> SearchResult:
+    def look(grid: Grid) -> SearchResult:
+        search(replace(solver, where=grid), None, rule, workers)
+        return summarise(workers.table, rule)
+
+    # In a stack more strengths are nearly free. Alone, each costs a whole run.
+    stack = range(_STRONGEST_IN_STACK + 2 - STACK, _STRONGEST_IN_STACK + 1)
+    wide = Grid(origin, _PER_DECADE, stack, origin / _REACH, origin * _REACH, with_zero=True)
+    if not solver.engine.is_stacked:
+        wide = replace(wide, start=range(0, _PER_DECADE + 1, _PER_DECADE), first_splits=1)
+        # A valley near the origin or above it takes the fewest runs to find.
+        result = look(replace(wide, start=range(2), lowest=origin / 10, with_zero=False))
+    if solver.engine.is_stacked or result.best_index in (0, len(result.gammas) - 1):
+        result = look(wide)
+    while _may_hide_a_valley(result) and (top := result.gammas[1] / 10) > wide.lowest:
+        start = wide.start
+        shift = round(_PER_DECADE * math.log10(top / origin)) - start[-1]
+        result = look(replace(wide, start=range(start[0] + shift, start.stop + shift, start.step)))
+    return result
 
 
 def _may_hide_a_valley(result: SearchResult) -> bool:
@@ -113,21 +167,3 @@ def parabola_bottom(result: SearchResult) -> float | None:
         return None
     # Three digits, so that rounding in the errors does not change what a checkpoint is asked for.
     return float(f"{strengths[1] * math.exp(-slope / (2 * curvature)):.3g}")
-
-
-def _last_jobs(result: SearchResult, bottom: float | None) -> list[Job]:
-    jobs = [Job(split, bottom) for split in range(result.n_splits.max())] if bottom else []
-    zero = Job(0, 0.0, np.nanmin(result.split_errors[:, 0]))
-    return jobs if result.gammas[0] == 0 else [*jobs, zero]
-
-
-def _finish(
-    solver: ModuleSolver, workers: RememberingWorkers, result: SearchResult, bottom: float | None
-) -> SearchResult:
-    """Validate `bottom` and zero, and give the choice as many splits as any strength has had."""
-    n_splits, jobs = int(result.n_splits.max()), _last_jobs(result, bottom)
-    while jobs:
-        workers.map(ModuleSolver.scores, solver, [[job] for job in jobs])
-        result = summarise(workers.table, result.rule)
-        jobs = [Job(k, result.gamma) for k in range(result.n_splits[result.index], n_splits)]
-    return result

@@ -19,9 +19,9 @@ from hooke.torch._roles import describe_tensors
 
 EngineName = Literal["auto", "stacked", "graph", "loop"]
 
-_STEPS = 10
-_RATE_CHANGES_AT, _RATE_CHANGE = _graphs.WARM_UP + 3, 0.25
-"""From that step on, which is after a graph's recording, a trial multiplies the rate by this."""
+_STEPS, _STEPS_WITH_GRAPHS = 4, 2 * (_graphs.WARM_UP + 3)
+_RATE_CHANGE = 0.25
+"""Halfway, which is after a graph's recording, a trial multiplies the learning rate by this."""
 _LOSS_TOLERANCE = 0.01
 _MOVE_TOLERANCE = 0.02
 """The share by which the weights' moves may differ. Adam magnifies rounding in tiny gradients."""
@@ -31,6 +31,7 @@ _MOVE_TOLERANCE = 0.02
 class Trial:
     """The first few steps of a run."""
 
+    n_steps: int
     losses: list[float] = field(default_factory=list)
     seconds: list[float] = field(default_factory=list)
     module: nn.Module = field(init=False)
@@ -42,9 +43,9 @@ class Trial:
         cls, recipe: Recipe, engine: Engine, source: Source, index: Indices, strengths: list[float]
     ) -> "Trial":
         """It describes the first of the strengths."""
-        trial = cls()
+        trial = cls(_STEPS_WITH_GRAPHS if _graphs.has_graphs(recipe.device) else _STEPS)
         runs = train(
-            recipe, engine, source, index, strengths, most_steps=_STEPS, wrap=trial._watched
+            recipe, engine, source, index, strengths, most_steps=trial.n_steps, wrap=trial._watched
         )
         trial.module = next(runs)[0]
         trial.moves = [
@@ -71,9 +72,8 @@ class Trial:
         def update(batch: Any) -> Tensor:
             groups = run.optimizer.param_groups
             rates = [group.get("lr") for group in groups]
-            for group in (
-                groups if len(self.losses) >= _RATE_CHANGES_AT and None not in rates else ()
-            ):
+            is_changed = 2 * len(self.losses) >= self.n_steps and None not in rates
+            for group in groups if is_changed else ():
                 group["lr"] = group["lr"] * _RATE_CHANGE
             start = time.perf_counter()
             losses = run.update(batch)

@@ -4,7 +4,7 @@ import math
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Unpack
@@ -25,6 +25,7 @@ from hooke.search import (
     check_gamma,
     default_split_count,
     make_splits,
+    search,
 )
 from hooke.torch import _graphs
 from hooke.torch._data import Collate, Data, Source
@@ -221,10 +222,10 @@ def tune(
     else:
         splits = [Split(source.usable, held_out.usable)]
     recipe = Recipe(
-        make_module, _shares_tensors(make_module, place), loss, step, optimizer, scheduler,
-        penalty, selection, epochs, place, random_state,
+        make_module, loss, step, optimizer, scheduler, penalty, selection, epochs, place,
+        random_state,
     )  # fmt: skip
-    origin = _starting_strength(recipe, source)
+    recipe, origin = _examined(recipe, source)
 
     # A few steps of the plain loop show mistakes at once, and are what other engines must match.
     rows, n_runs = splits[0].train, len(grid) if grid else _USUAL_RUNS
@@ -246,13 +247,22 @@ def tune(
     # On a CPU the model that the user keeps comes from the plain loop.
     alone = [LOOP] if place.type == "cpu" else [e for e in engines if not e.is_stacked]
 
-    def refit(strength: float, is_cancelled: Callable[[], bool]) -> nn.Module:
-        return _first_to_finish(alone, partial(_refit, recipe, source, strength, is_cancelled))
+    def refit(strength: float, is_cancelled: Callable[[], bool]) -> tuple[nn.Module, float]:
+        run = partial(train, recipe, is_hopeless=lambda *_: is_cancelled())
+        return _first_to_finish(
+            alone, lambda one: next(run(one, source, source.usable, [strength]))
+        )
 
     def attempt(engine: Engine) -> Tuned:
-        solver = ModuleSolver(recipe, engine, source, validator, splits, origin, records)
+        solver = ModuleSolver(recipe, engine, source, validator, splits, records)
         with _workers(solver, n_jobs, seconds, verbose) as workers:
-            result, model = search_and_refit(solver, grid, rule, workers, refit)
+            if grid is None:
+                result, (model, last_loss) = search_and_refit(solver, origin, rule, workers, refit)
+            else:
+                result = search(solver, grid, rule, workers)[0]
+                model, last_loss = refit(result.gamma, lambda: False)
+        if not math.isfinite(last_loss) or any(t.isnan().any() for t in model.parameters()):
+            raise ValueError("The refit diverged. Lower the learning rate.")
         decay, strength = (None, result.gamma) if penalty else (result.gamma, None)
         return Tuned(model, result, decay, strength, str(engine))
 
@@ -298,37 +308,17 @@ def _one_thread() -> None:
     threadpool_limits(1)
 
 
-def _refit(
-    recipe: Recipe,
-    source: Source,
-    strength: float,
-    is_cancelled: Callable[[], bool],
-    engine: Engine,
-) -> nn.Module:
-    [(module, loss)] = train(
-        recipe, engine, source, source.usable, [strength], is_hopeless=lambda *_: is_cancelled()
-    )
-    if not math.isfinite(loss) or any(tensor.isnan().any() for tensor in module.parameters()):
-        raise ValueError("The refit diverged. Lower the learning rate.")
-    return module
-
-
-def _shares_tensors(make_module: Callable[[], nn.Module], device: torch.device) -> bool:
-    with seeded(0, device):
-        first, second = make_module(), make_module()
-    if not isinstance(first, nn.Module):
-        raise ValueError(f"make_module must return a module; got a {type(first).__name__}.")
-    places = [
-        {t.data_ptr() for t in (*m.parameters(), *m.buffers())} - {0} for m in (first, second)
-    ]
-    return bool(places[0] & places[1])
-
-
-def _starting_strength(recipe: Recipe, source: Source) -> float:
+def _examined(recipe: Recipe, source: Source) -> tuple[Recipe, float]:
+    """The recipe, which now knows whether its modules share tensors, and the first strength."""
     with seeded(recipe.seed, recipe.device):
-        infos = select(recipe.module(), **recipe.selection)
+        first, second = recipe.make_module(), recipe.make_module()
+        if not isinstance(first, nn.Module):
+            raise ValueError(f"make_module must return a module; got a {type(first).__name__}.")
+        infos = select(first, **recipe.selection)
         lay_out(infos, recipe.penalty or "l2")  # it refuses a module with nothing to penalise
         optimizer = recipe.optimizer(as_groups(infos, 0.0))
+    own, other = ({t.data_ptr() for t in (*m.parameters(), *m.buffers())} for m in (first, second))
+    recipe = replace(recipe, shares_tensors=bool(own & other - {0}))
     if "weight_decay" not in optimizer.defaults:
         raise ValueError(f"{type(optimizer).__name__} has no weight_decay to tune.")
     rate = float(optimizer.param_groups[0].get("lr") or 0)
@@ -336,4 +326,4 @@ def _starting_strength(recipe: Recipe, source: Source) -> float:
         guess = _TIMESCALES / (recipe.epochs * source.n_batches(source.usable) * rate)
     else:
         guess = _FIRST_GAMMA / len(source.usable)
-    return float(10 ** round(math.log10(guess)))
+    return recipe, float(10 ** round(math.log10(guess)))
