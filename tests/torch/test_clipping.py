@@ -35,6 +35,12 @@ def by_hand(tensors):
         tensor.grad.data.mul_(LIMIT / norm)
 
 
+def through_numpy(tensors):
+    norm = np.linalg.norm(np.concatenate([t.grad.cpu().numpy().ravel() for t in tensors]))
+    for tensor in tensors:
+        tensor.grad.mul_(min(LIMIT / norm, 1))
+
+
 def by_replacing(tensors):
     norm = torch.cat([tensor.grad.flatten() for tensor in tensors]).norm()
     for tensor in tensors:
@@ -55,6 +61,7 @@ CLIPS = {
     "value": partial(clip_grad_value_, clip_value=LIMIT),
     "value, foreach": partial(clip_grad_value_, clip_value=LIMIT, foreach=True),
     "by hand": by_hand,
+    "through NumPy": through_numpy,
     "by replacing": by_replacing,
 }
 

@@ -6,7 +6,7 @@ import pickle
 import pytest
 import torch
 from torch import nn, optim
-from torch.nn.utils import parametrizations
+from torch.nn.utils import parametrizations, prune
 
 from hooke.torch import regularize, shrink
 from tests.torch.modules import DEVICES, Recurrent, Transformer, classes, cnn, mlp
@@ -208,3 +208,16 @@ def test_hugging_face_feed_forward_blocks(kind, dead):
     assert size(module) - size(small) == 2 * 20 * (3 * 8 if kind == "Llama" else 2 * 8 + 1)
     tokens = torch.randint(9, (4, 6))
     torch.testing.assert_close(small(tokens)[0], module(tokens)[0])
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("how", ["weight_norm", "spectral_norm", "prune"])
+def test_weights_that_a_hook_computes_are_worked_out(how):
+    module = mlp().eval()
+    if how == "weight_norm":
+        nn.utils.weight_norm(module[0]).weight_g.data[::2] = 0
+    elif how == "spectral_norm":
+        nn.utils.spectral_norm(module[0]).weight_orig.data[::2] = 0
+    else:
+        prune.ln_structured(module[0], "weight", amount=0.5, n=2, dim=0)
+    assert shrunk(module, torch.randn(2, 6))[0].out_features == 8

@@ -107,6 +107,13 @@ def test_a_shared_module_and_the_global_seed_are_left_alone():
     assert torch.tensor(1e-40) * 0.5 > 0
 
 
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_a_shared_module_whose_weights_a_hook_computes_is_copied():
+    module = nn.utils.weight_norm(nn.Linear(6, 3))
+    found = tune(lambda: module, classes(), cv=HOLD_OUT, strengths=[0.1])
+    assert not torch.equal(found.model.weight_g.cpu(), module.weight_g)
+
+
 def test_an_interrupted_search_resumes(tmp_path):
     calls = []
 
@@ -233,8 +240,14 @@ def test_hopeless_runs_end_early_and_slow_starters_do_not():
 def test_the_search_lands_between_grid_points_on_the_exact_optimum(random):
     X = random.normal(size=(60, 20))
     y = 0.4 * X.sum(axis=1) + 2 * random.normal(size=60)
+    is_training = []
+
+    def loss(outputs, targets):
+        is_training.append(outputs.requires_grad)
+        return mse_loss(outputs, targets)
+
     found = tune(
-        lambda: nn.Linear(20, 1), (X[:40], y[:40]), loss=mse_loss, validation=(X[40:], y[40:]),
+        lambda: nn.Linear(20, 1), (X[:40], y[:40]), loss=loss, validation=(X[40:], y[40:]),
         optimizer=partial(optim.SGD, lr=0.1), epochs=80, batch_size=40,
     )  # fmt: skip
 
@@ -247,6 +260,13 @@ def test_the_search_lands_between_grid_points_on_the_exact_optimum(random):
     assert found.search.error == pytest.approx(error(found.weight_decay), rel=1e-4)
     assert found.weight_decay == found.search.gamma
     assert found.search.gammas[0] == 0
+    assert_allclose(
+        found.model.weight.detach().cpu()[0],
+        Ridge(20 * found.weight_decay).fit(X[:40], y[:40]).coef_,
+        atol=1e-3,
+    )
+    # The refit was the run that validated the choice, so it cost none of its own.
+    assert sum(is_training) < 80 * (len(found.search.gammas) + 0.5)
 
 
 @pytest.mark.parametrize("engine", ["loop", "stacked"])

@@ -11,7 +11,7 @@ from torch import nn, optim
 from hooke._common import counted
 from hooke.torch._regularize import regularizer_of
 from hooke.torch._roles import TensorInfo
-from hooke.torch._selection import Selection, select
+from hooke.torch._selection import Selection, listed, select
 from hooke.torch._steps import is_decoupled, unwrapped
 
 
@@ -111,7 +111,7 @@ def audit(
         if is_penalised and info.norm_after:
             found[_SCALE_FREE].append(info.name)
         entries.append(Entry(info.name, tuple(info.tensor.shape), is_penalised, "; ".join(reasons)))
-    said = {text: text.format(_listed(names)) for text, names in found.items()}
+    said = {text: text.format(listed(names, _MOST_NAMES)) for text, names in found.items()}
     notes = [said.pop(_SCALE_FREE)] if _SCALE_FREE in said else []
     faults = list(said.values())
     if groups:
@@ -154,8 +154,3 @@ def _faults(
         if is_exposed and 0 < rate * decay < torch.finfo(info.tensor.dtype).eps / 4:
             kind = str(info.tensor.dtype).removeprefix("torch.")
             yield f"Decay is lost to rounding, as lr × weight_decay is too small for {kind}: {{}}."
-
-
-def _listed(names: list[str]) -> str:
-    more = len(names) - _MOST_NAMES
-    return ", ".join(names[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")

@@ -11,6 +11,7 @@ import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache, partial
+from numbers import Real
 from typing import Any
 
 import torch
@@ -22,6 +23,7 @@ Factor = float | Tensor
 _SCALING = {"mul": 1, "imul": 1, "rmul": 1, "div": -1, "truediv": -1, "itruediv": -1, "idiv": -1}
 """Operations that scale a gradient, and the power of their argument by which they do."""
 _CLAMPING = {"clamp", "clip", "clamp_min", "clamp_max"}
+_READING = {"numpy", "array", "tolist", "item"}
 
 
 @dataclass
@@ -85,9 +87,10 @@ def _note(
             after = result if is_new else gradient
             factor = torch.where(before[k] == after, 1, after / before[k])
         elif operation in _SCALING and others and _is_one_number(others[0]):
-            scale = others[0] ** _SCALING[operation]
+            number = others[0] if isinstance(others[0], Tensor) else float(others[0])
+            scale = number ** _SCALING[operation]
             factor = scale if clipping.is_measured and not _is_averaging(scale) else None
-        elif is_new and result.is_floating_point():
+        elif operation in _READING or (is_new and result.is_floating_point()):
             clipping.is_measured = True
         if factor is not None and is_new:  # it may be about to replace the gradient
             _watch(result, _Clipping(clipping.times(factor), clipping.is_measured))
@@ -98,7 +101,7 @@ def _note(
 def _is_one_number(value: Any) -> bool:
     if isinstance(value, Tensor):
         return value.numel() == 1 and value.is_floating_point() and not _watched_in(value)
-    return isinstance(value, int | float) and value > 0
+    return isinstance(value, Real) and float(value) > 0
 
 
 def _is_averaging(scale: Factor) -> bool:

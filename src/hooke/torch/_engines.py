@@ -18,7 +18,7 @@ from hooke.torch._data import Source
 from hooke.torch._graphs import Replayed, Update
 from hooke.torch._recipe import Recipe, seeded
 from hooke.torch._regularize import Regularizer
-from hooke.torch._selection import as_groups, refuse_parametrised, select
+from hooke.torch._selection import as_groups, select
 from hooke.torch._springs import lay_out
 from hooke.torch._steps import KNOWN, is_decoupled
 
@@ -51,7 +51,7 @@ class Run(NamedTuple):
     module: nn.Module
     optimizer: optim.Optimizer
     update: Update
-    load: Callable[[int], object]
+    load: Callable[[int], object] = lambda member: None
     """Puts the weights for one of the strengths into `module`."""
     finish: Callable[[], None] = lambda: None
     """Raises if the steps since the engine's last check cannot be trusted."""
@@ -65,29 +65,29 @@ def train(
     strengths: Sequence[float],
     *,
     most_steps: int | None = None,
-    is_hopeless: Callable[[nn.Module, float], bool] | None = None,
+    is_hopeless: Callable[[nn.Module, float], bool] = lambda module, loss: False,
     wrap: Callable[[Run], Update] = lambda run: run.update,
 ) -> Iterator[tuple[nn.Module, float]]:
-    """For each strength, the module and its last epoch's loss. Use it before taking the next."""
-    for together in [strengths] if engine.is_stacked else [[strength] for strength in strengths]:
-        stream = _graphs.own_stream() if engine.is_graph else nullcontext()
-        try:
-            with seeded(recipe.seed, recipe.device), stream:
-                run = _start(recipe, engine, together)
-                for losses in _epochs(recipe, source, index, run.optimizer, wrap(run), most_steps):
-                    if not np.isfinite(losses).any():
-                        break
-                    if is_hopeless and is_hopeless(run.module, losses[0]):
-                        break
-                run.finish()
-                run.optimizer.zero_grad()
-        except (RuntimeError, AssertionError, ValueError, TypeError, LookupError) as error:
-            if engine == LOOP:
-                raise
-            raise EngineFailed(f"The {engine} engine failed: {error!r}") from error
-        for member, loss in enumerate(losses):
-            run.load(member)
-            yield run.module.eval(), loss
+    """For each strength, the module and its last epoch's loss. Use it before taking the next.
+
+    Only a stacked engine goes past the first strength.
+    """
+    stream = _graphs.own_stream() if engine.is_graph else nullcontext()
+    try:
+        with seeded(recipe.seed, recipe.device), stream:
+            run = _start(recipe, engine, strengths)
+            for losses in _epochs(recipe, source, index, run.optimizer, wrap(run), most_steps):
+                if not np.isfinite(losses).any() or is_hopeless(run.module, losses[0]):
+                    break
+            run.finish()
+            run.optimizer.zero_grad()
+    except (RuntimeError, AssertionError, ValueError, TypeError, LookupError) as error:
+        if engine == LOOP:
+            raise
+        raise EngineFailed(f"The {engine} engine failed: {error!r}") from error
+    for member, loss in enumerate(losses):
+        run.load(member)
+        yield run.module.eval(), loss
 
 
 def _start(recipe: Recipe, engine: Engine, strengths: Sequence[float]) -> Run:
@@ -156,7 +156,6 @@ def _epochs(
 
 def _single(recipe: Recipe, module: nn.Module, strengths: Sequence[float]) -> Run:
     infos, penalty = select(module, **recipe.selection), recipe.penalty
-    refuse_parametrised(infos)
     optimizer = recipe.optimizer(as_groups(infos, 0.0 if penalty else strengths[0]))
     if penalty:
         Regularizer(optimizer, lambda: lay_out(infos, penalty), strengths[0])
@@ -177,7 +176,7 @@ def _single(recipe: Recipe, module: nn.Module, strengths: Sequence[float]) -> Ru
         optimizer.step()
         return loss.detach()
 
-    return Run(module, optimizer, update, lambda member: None)
+    return Run(module, optimizer, update)
 
 
 class _WithLoss(nn.Module):

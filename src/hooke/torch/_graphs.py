@@ -2,7 +2,7 @@
 
 import random
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -54,11 +54,8 @@ def own_stream() -> Iterator[None]:
 
 def record(function: Callable[[], Tensor]) -> tuple[Callable[[], None], Tensor]:
     """Record without running. Returns the function that replays, and the tensor that it fills."""
-    index, graph, pool = (
-        torch.cuda.current_device(),
-        torch.cuda.CUDAGraph(),
-        torch.cuda.graph_pool_handle(),
-    )
+    index, pool = torch.cuda.current_device(), torch.cuda.graph_pool_handle()
+    graph = torch.cuda.CUDAGraph()
     generator = torch.cuda.default_generators[index]
     random_state = generator.clone_state()
     torch.cuda.empty_cache()  # earlier graphs' memory cannot be freed while recording
@@ -77,6 +74,17 @@ def record(function: Callable[[], Tensor]) -> tuple[Callable[[], None], Tensor]:
             torch._C._cuda_releasePool(index, pool)
         raise
     return graph.replay, result
+
+
+@contextmanager
+def with_rates(groups: list[dict[str, Any]], rates: Iterable[Any]) -> Iterator[None]:
+    """Give the groups other learning rates for one step, so that a scheduler never sees them."""
+    usual = [group["lr"] for group in groups]
+    for group, rate in zip(groups, rates, strict=True):
+        group["lr"] = rate
+    yield
+    for group, rate in zip(groups, usual, strict=True):
+        group["lr"] = rate
 
 
 @dataclass
@@ -107,16 +115,13 @@ class Replayed:
         self._recordings: list[_Recording] = []
         self._recent: deque[Any] = deque(maxlen=2 * _MOST_GRAPHS)
         self._frozen: list[Any] | None = None
-        groups = optimizer.param_groups
-        for group in groups if type(optimizer) in KNOWN else ():
-            if "capturable" in group:
+        groups, self._rates = optimizer.param_groups, None
+        if type(optimizer) in KNOWN and all("capturable" in g or g["fused"] for g in groups):
+            self._rates = torch.zeros(len(groups), dtype=torch.float32, device=device)
+            for group in groups if "capturable" in optimizer.defaults else ():
                 group["capturable"] = True
-        takes_tensors = type(optimizer) in KNOWN and all(
-            group.get("capturable") or group.get("fused") for group in groups
-        )
-        self._rates = (
-            torch.zeros(len(groups), dtype=torch.float32, device=device) if takes_tensors else None
-        )
+            # PyTorch would warn the user of the steps before a recording, and of those beside it.
+            optimizer._warned_capturable_if_run_uncaptured = True
         self._last_rates: list[float] = []
 
     def __call__(self, batch: Any) -> Tensor:
@@ -161,29 +166,18 @@ class Replayed:
                 self._rates.fill_(rates[0])
             else:
                 self._rates.copy_(torch.tensor(rates), non_blocking=True)
-            self._last_rates = rates
+        self._last_rates = rates
 
     def _run(self, batch: Any) -> Tensor:
-        """Only the step sees the rates as tensors. A scheduler sees numbers, as it always does."""
         if self._rates is None:
             return self._update(batch)
-        groups = self._optimizer.param_groups
-        rates = [group["lr"] for group in groups]
-        for group, tensor in zip(groups, self._rates, strict=True):
-            group["lr"] = tensor
-        losses = self._update(batch)
-        for group, rate in zip(groups, rates, strict=True):
-            group["lr"] = rate
-        return losses
+        with with_rates(self._optimizer.param_groups, self._rates):
+            return self._update(batch)
 
     def _constants(self, batch: Any) -> Any:
         settings = [
-            {
-                **group,
-                "params": len(group["params"]),
-                "lr": float(group["lr"]) if self._rates is None else None,
-            }
-            for group in self._optimizer.param_groups
+            {**group, "params": len(group["params"]), "lr": self._rates is None and rate}
+            for group, rate in zip(self._optimizer.param_groups, self._last_rates, strict=True)
         ]
         return map_tensors(lambda tensor: (tensor.shape, tensor.dtype), batch), settings
 

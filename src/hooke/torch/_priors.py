@@ -7,24 +7,27 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from hooke._strengths import Spring
+from hooke.penalties import GaussianPrior
 from hooke.torch._roles import TensorInfo
 from hooke.torch._selection import matching
 
 
-def precisions(infos: Sequence[TensorInfo], covariance: Any) -> list[Any]:
+def prior_springs(infos: Sequence[TensorInfo], prior: GaussianPrior) -> list[Spring]:
+    covariance: Any = prior.covariance
     variances: list[Any] = [1.0] * len(infos)
     by_pattern = covariance if isinstance(covariance, Mapping) else {"*": covariance}
     for pattern, variance in by_pattern.items():
         for k in matching(infos, pattern):
-            variances[k] = (
-                float(variance) if isinstance(variance, Real) else _like(infos[k], variance)
-            )
+            is_number = isinstance(variance, Real)
+            variances[k] = float(variance) if is_number else _like(infos[k], variance)
             if not torch.all(torch.as_tensor(variances[k]) > 0):
                 raise ValueError("The prior's covariance must hold variances above zero.")
-    return [1 / variance for variance in variances]
+    parts = zip(infos, variances, _means(infos, prior.mean), strict=True)
+    return [Spring(info.factor / variance, None, mean) for info, variance, mean in parts]
 
 
-def means(infos: Sequence[TensorInfo], mean: Any) -> list[Any]:
+def _means(infos: Sequence[TensorInfo], mean: Any) -> list[Any]:
     """Tensors that the earlier model lacks, such as a fresh head's, are pulled to zero."""
     earlier = mean.state_dict() if isinstance(mean, nn.Module) else mean
     if not isinstance(earlier, Mapping):

@@ -13,6 +13,8 @@ import torch
 from torch import Tensor
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes)
+_OPAQUE = ("numpy", "random", "itertools", "collections")
+"""Their counters, random generators and arrays keep their state out of sight."""
 _MOST_ITEMS = 10_000
 """A longer list or array is data, and only its length is noted."""
 
@@ -27,13 +29,8 @@ def python_state(roots: Iterable[Any], ignored: Iterable[Any], device: torch.dev
             found.append(value)
         elif isinstance(value, Tensor):
             # A graph reads a tensor on its device afresh, at the address that it recorded.
-            found.append(
-                (
-                    id(value),
-                    value.requires_grad,
-                    value.device.type != device.type and value._version,
-                )
-            )
+            changes = value.device.type != device.type and value._version
+            found.append((id(value), value.requires_grad, changes))
         elif id(value) not in seen:
             seen[id(value)] = value
             waiting.extend(_contents(value))
@@ -63,13 +60,7 @@ def _contents(value: Any) -> Iterator[Any]:
     elif isinstance(value, ModuleType):
         if not _is_library(value.__name__):
             yield from (item for item in vars(value).values() if type(item) in _PLAIN)
-    elif type(value).__module__.partition(".")[0] in (
-        "numpy",
-        "random",
-        "itertools",
-        "collections",
-    ):
-        # Counters, random generators and arrays keep their state out of sight.
+    elif type(value).__module__.partition(".")[0] in _OPAQUE:
         if not isinstance(value, np.ndarray) or value.size <= _MOST_ITEMS:
             with suppress(TypeError, pickle.PicklingError):
                 yield repr(value) if type(value).__module__ == "itertools" else pickle.dumps(value)

@@ -1,6 +1,5 @@
 """The user's description of a training run."""
 
-import copy
 import random
 import threading
 from collections.abc import Callable, Iterator
@@ -13,6 +12,7 @@ import torch
 from torch import Tensor, nn, optim
 
 from hooke.penalties import Penalty
+from hooke.torch._roles import copied
 from hooke.torch._selection import Selection
 
 _SUBNORMAL = 1e-40
@@ -38,8 +38,10 @@ class Recipe:
     """Whether `make_module` hands out the same tensors each time, such as a loaded backbone's."""
 
     def module(self) -> nn.Module:
-        module = self.make_module()
-        return (copy.deepcopy(module) if self.shares_tensors else module).to(self.device)
+        return self.prepared(self.make_module())
+
+    def prepared(self, module: nn.Module) -> nn.Module:
+        return (copied(module) if self.shares_tensors else module).to(self.device)
 
     def optimizer(self, groups: list[dict[str, Any]]) -> optim.Optimizer:
         decays = [group["weight_decay"] for group in groups]

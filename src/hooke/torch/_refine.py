@@ -8,9 +8,9 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
-import joblib
 import numpy as np
 import torch
+from joblib.parallel import LokyBackend, effective_n_jobs
 from torch import nn
 
 from hooke.search import Grid, Job, Score, SearchResult, Workers, search
@@ -33,9 +33,10 @@ _LEVEL, _FAR = 0.01, 0.05
 class RememberingWorkers(Workers):
     """They keep every score, so that a second search repeats no run of the first."""
 
-    def __init__(self, n_jobs: int | None, *arguments: Any, is_local: bool) -> None:
-        super().__init__(n_jobs, *arguments)
-        self.n_local = joblib.effective_n_jobs(n_jobs) if is_local else 1
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        is_local = type(self._backend) is LokyBackend
+        self.n_local = effective_n_jobs(self._n_jobs) if is_local else 1
         self.is_refitting = False
         self.table: dict[float, list[Score]] = defaultdict(list)
 
@@ -105,7 +106,8 @@ def search_and_refit(
 def _meanwhile(workers: RememberingWorkers, work: Callable[[], None]) -> Iterator[None]:
     """Let worker processes do `work` beside the block. If there are none, it is done first."""
     if workers.n_local == 1:
-        yield work()
+        work()
+        yield
         return
     workers.is_refitting = True
     with ExitStack() as undo:

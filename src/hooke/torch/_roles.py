@@ -1,12 +1,13 @@
 """What each tensor of a module is for."""
 
+import copy
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal, NamedTuple, get_args
 
-from torch import Size, nn
+from torch import Size, Tensor, nn
 from torch.nn.utils.parametrize import is_parametrized
 
 _NORMS = (nn.modules.batchnorm._NormBase, nn.GroupNorm, nn.LayerNorm, nn.RMSNorm)
@@ -89,6 +90,13 @@ def describe_tensors(module: nn.Module) -> list[TensorInfo]:
             info = replace(ruling, names=(*earlier.names, name))
         infos[id(tensor)] = info
     return list(infos.values())
+
+
+def copied(module: nn.Module) -> nn.Module:
+    """A deep copy, also of a module in which a hook such as weight_norm's computed the weights."""
+    values = (value for layer in module.modules() for value in vars(layer).values())
+    computed = [value for value in values if isinstance(value, Tensor) and not value.is_leaf]
+    return copy.deepcopy(module, {id(tensor): tensor.detach().clone() for tensor in computed})
 
 
 def stores_inputs_first(layer: nn.Module) -> bool:

@@ -121,17 +121,13 @@ def select(
 
 def matching(infos: Sequence[TensorInfo], pattern: str) -> list[int]:
     """Where the pattern matches whole dotted pieces of a name."""
-    found = [
-        k
-        for k, info in enumerate(infos)
-        if any(fnmatchcase(f"{name}.", f"{pattern}.*") for name in info.names)
-    ] or [
-        k
-        for k, info in enumerate(infos)
-        if any(fnmatchcase(f"{name}.", f"*.{pattern}.*") for name in info.names)
-    ]
-    if not found:
-        names = [name for info in infos for name in info.names]
-        listed = ", ".join(names[:_MOST_NAMES]) + (", …" if len(names) > _MOST_NAMES else "")
-        raise ValueError(f"The pattern {pattern!r} matches no tensor. The names are: {listed}.")
-    return found
+    for whole in (f"{pattern}.*", f"*.{pattern}.*"):
+        hits = [any(fnmatchcase(f"{name}.", whole) for name in info.names) for info in infos]
+        if any(hits):
+            return [k for k, is_hit in enumerate(hits) if is_hit]
+    names = listed([name for info in infos for name in info.names], _MOST_NAMES)
+    raise ValueError(f"The pattern {pattern!r} matches no tensor. The names are: {names}.")
+
+
+def listed(names: Sequence[str], most: int) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")

@@ -1,18 +1,20 @@
 """A physically smaller module that gives the same outputs."""
 
-import copy
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils import parametrize
+from torch.nn.utils import parametrize, prune
+from torch.nn.utils.spectral_norm import SpectralNorm
+from torch.nn.utils.weight_norm import WeightNorm
 
 from hooke.torch import _layers as layers
 from hooke.torch._constants import constant_inputs
 from hooke.torch._data import map_tensors, tensors_in
 from hooke.torch._layers import INPUTS, UNITS
+from hooke.torch._roles import copied
 
 Example = Tensor | tuple[Any, ...] | Mapping[str, Any]
 
@@ -22,6 +24,7 @@ _GPU_TOLERANCE = 3e-3
 """A GPU's convolutions round to about three digits."""
 _WORTH_A_COPY = 0.2
 """The share of a layer's units that must be dead to repay copying the rest into place."""
+_COMPUTE_WEIGHTS = (WeightNorm, SpectralNorm, prune.BasePruningMethod)
 _READ_WEIGHTS_DIRECTLY = (nn.MultiheadAttention, nn.TransformerEncoderLayer)
 
 
@@ -69,7 +72,7 @@ def shrink(module: nn.Module, example_input: Example) -> nn.Module:
 
 def _plain_copy(module: nn.Module) -> nn.Module:
     """In evaluation mode, traceable by autograd, and with each parametrisation worked out."""
-    plain = copy.deepcopy(module).eval()
+    plain = copied(module).eval()
     layer: Any
     for layer in filter(parametrize.is_parametrized, list(plain.modules())):
         # remove_parametrizations would edit the class, which the original shares.
@@ -78,6 +81,11 @@ def _plain_copy(module: nn.Module) -> nn.Module:
         del layer.parametrizations
         for name, value in values.items():
             setattr(layer, name, nn.Parameter(value))
+    for layer in plain.modules():
+        for key, hook in list(layer._forward_pre_hooks.items()):
+            if isinstance(hook, _COMPUTE_WEIGHTS):
+                hook.remove(layer)
+                del layer._forward_pre_hooks[key]
     for tensor in plain.parameters():
         tensor.requires_grad_(tensor.is_floating_point())
     return plain
@@ -117,7 +125,7 @@ class _Checker:
 
     def after(self, module: nn.Module, change: Callable[[], None]) -> nn.Module:
         """The module after `change`, or a copy from before it if the outputs differ."""
-        before = copy.deepcopy(module)
+        before = copied(module)
         try:
             change()
             is_same = all(map(_is_close, self._all_outputs(module), self._expected))

@@ -64,7 +64,7 @@ class ModuleSolver:
             for some in (left[k : k + STACK] for k in range(0, len(left), STACK)):
                 # Both γ = N·strength and AdamW's timescale in epochs then stay the same.
                 strengths = [job.gamma * len(self.source.usable) / len(index) for job in some]
-                watch = _Watch(self, some[0]) if self.batching == "job" else None
+                watch = _Watch(self, some[0])
                 runs = train(
                     self.recipe, self.engine, self.source, index, strengths, is_hopeless=watch
                 )
@@ -96,7 +96,8 @@ class _Watch:
         epochs, bar = self.solver.recipe.epochs, self.job.bar
         trained, rows = self.solver.splits[self.job.split]
         apart = math.ceil(max(epochs / _CHECKS, _TRAINED_PER_CHECKED * len(rows) / len(trained)))
-        if bar == np.inf or _TREND * apart >= epochs or len(self.train_losses) % apart:
+        can_end = bar < np.inf and _TREND * apart < epochs and not self.solver.engine.is_stacked
+        if not can_end or len(self.train_losses) % apart:
             return False
         changes = np.diff(self.train_losses[apart - 1 :: apart][-_TREND:])
         is_unmoved = train_loss > _UNMOVED * self.train_losses[0]

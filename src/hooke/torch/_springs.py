@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.modules.conv import _ConvNd
 
-from hooke._common import check_choice
+from hooke._common import check_choice, row_blocks
 from hooke._strengths import Spring, inverse_norm_factors
 from hooke.penalties import (
     L1,
@@ -23,7 +23,7 @@ from hooke.penalties import (
     as_penalty,
 )
 from hooke.torch._clipping import Factor
-from hooke.torch._priors import means, precisions
+from hooke.torch._priors import prior_springs
 from hooke.torch._roles import TensorInfo, stores_inputs_first
 from hooke.torch._selection import refuse_parametrised
 from hooke.torch._steps import Step
@@ -104,12 +104,13 @@ class Target:
             sizes = step.rate if squares is None else step.sizes(squares)
             weights += sizes * step.direction * step.gain * (1 - clipping / own)
         is_large = weights.is_cpu and weights.numel() > _CACHED and not is_grouped
-        rows = max(_CACHED * len(weights) // weights.numel(), 1) if is_large else 0
-        blocks: Any = [slice(k, k + rows) for k in range(0, len(weights), rows)] if rows else [...]
+        blocks: Any = (
+            row_blocks(len(weights), weights[0].numel(), _CACHED, 1) if is_large else [...]
+        )
         for block in blocks:
             whole: list[Any] = [clipping, *self.spring]
             scale, factor, unit, rest = (
-                p.expand_as(weights)[block] if rows and isinstance(p, Tensor) and p.ndim else p
+                p.expand_as(weights)[block] if is_large and isinstance(p, Tensor) and p.ndim else p
                 for p in whole
             )
             sizes = step.rate if squares is None else step.sizes(squares[block])
@@ -147,12 +148,7 @@ def lay_out(infos: Sequence[TensorInfo], penalty: str | Penalty) -> list[Target]
         chosen, penalties = chosen + gains, penalties + [L1()] * len(gains)
     springs = [Spring(info.factor) for info in chosen]
     if isinstance(penalty, GaussianPrior):
-        pairs = zip(
-            precisions(chosen, penalty.covariance), means(chosen, penalty.mean), strict=True
-        )
-        springs = [
-            Spring(s.factor * p, None, mean) for s, (p, mean) in zip(springs, pairs, strict=True)
-        ]
+        springs = prior_springs(chosen, penalty)
     targets = []
     for info, own, spring in zip(chosen, penalties, springs, strict=True):
         if info.form == "magnitude" and not _is_exact_on_magnitudes(info, own, kind):

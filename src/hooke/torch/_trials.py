@@ -70,17 +70,13 @@ class Trial:
         self.moves = _numbers(run.module)
 
         def update(batch: Any) -> Tensor:
-            groups = run.optimizer.param_groups
-            rates = [group.get("lr") for group in groups]
-            is_changed = 2 * len(self.losses) >= self.n_steps and None not in rates
-            for group in groups if is_changed else ():
-                group["lr"] = group["lr"] * _RATE_CHANGE
+            groups = [group for group in run.optimizer.param_groups if group.get("lr")]
+            factor = _RATE_CHANGE if 2 * len(self.losses) >= self.n_steps else 1
             start = time.perf_counter()
-            losses = run.update(batch)
+            with _graphs.with_rates(groups, [factor * group["lr"] for group in groups]):
+                losses = run.update(batch)
             self.losses.append(losses.flatten()[0].item())  # which waits for the device
             self.seconds.append(time.perf_counter() - start)
-            for group, rate in zip(groups, rates, strict=True):
-                group["lr"] = rate
             return losses
 
         return update

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import torch
-from joblib.parallel import LokyBackend, get_active_backend
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 from torch import Tensor, nn, optim
@@ -297,9 +296,7 @@ def _workers(
     is_short = n_jobs == -1 and seconds < (_FORKS_REPAY if can_fork else _WORKERS_REPAY)
     is_busy = solver.recipe.device.type != "cpu" or any(data.has_workers for data in sources)
     label, after_fork = "Tuning" if verbose else None, _one_thread if can_fork else None
-    is_serial = is_short or is_busy
-    is_local = type(get_active_backend(prefer="processes")[0]) is LokyBackend and not is_serial
-    return RememberingWorkers(n_jobs, label, "processes", is_serial, after_fork, is_local=is_local)
+    return RememberingWorkers(n_jobs, label, "processes", is_short or is_busy, after_fork)
 
 
 def _one_thread() -> None:
@@ -308,17 +305,20 @@ def _one_thread() -> None:
     threadpool_limits(1)
 
 
+def _addresses(module: nn.Module) -> set[int]:
+    return {tensor.data_ptr() for tensor in (*module.parameters(), *module.buffers())} - {0}
+
+
 def _examined(recipe: Recipe, source: Source) -> tuple[Recipe, float]:
     """The recipe, which now knows whether its modules share tensors, and the first strength."""
     with seeded(recipe.seed, recipe.device):
         first, second = recipe.make_module(), recipe.make_module()
         if not isinstance(first, nn.Module):
             raise ValueError(f"make_module must return a module; got a {type(first).__name__}.")
-        infos = select(first, **recipe.selection)
+        recipe = replace(recipe, shares_tensors=bool(_addresses(first) & _addresses(second)))
+        infos = select(recipe.prepared(first), **recipe.selection)
         lay_out(infos, recipe.penalty or "l2")  # it refuses a module with nothing to penalise
         optimizer = recipe.optimizer(as_groups(infos, 0.0))
-    own, other = ({t.data_ptr() for t in (*m.parameters(), *m.buffers())} for m in (first, second))
-    recipe = replace(recipe, shares_tensors=bool(own & other - {0}))
     if "weight_decay" not in optimizer.defaults:
         raise ValueError(f"{type(optimizer).__name__} has no weight_decay to tune.")
     rate = float(optimizer.param_groups[0].get("lr") or 0)
