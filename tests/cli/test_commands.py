@@ -118,10 +118,11 @@ def test_coded_classes_are_guessed_and_can_be_overruled(fit, predict):
     )
 
 
-def test_a_linear_table_gets_the_linear_model(fit):
+def test_a_named_penalty_gives_one_network_even_on_a_linear_table(fit):
     frame = make_table(300)
-    assert fit(frame.assign(y=frame["y"] - frame["x"] ** 2), "--penalty", "l2")["model"] == "linear"
-    assert "A network was tried too" in Path("hooke-out/report.html").read_text("utf-8")
+    result = fit(frame.assign(y=frame["y"] - frame["x"] ** 2), "--penalty", "l2")
+    assert (result["model"], [member["name"] for member in result["blend"]]) == ("mlp", ["network"])
+    assert "the linear model has" in Path("hooke-out/report.html").read_text("utf-8")
 
 
 def test_split_off_rows_return_to_the_fit_and_a_test_file_never_does(fit, predict):

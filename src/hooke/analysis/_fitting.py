@@ -19,7 +19,6 @@ from hooke.estimators._linear import LinearClassifier, LinearRegressor
 from hooke.estimators._mlp import MLPClassifier, MLPRegressor
 from hooke.estimators._network_estimator import NETWORK_MEMBERS
 from hooke.model._record import Origin
-from hooke.penalties import NAMED
 from hooke.search import TrainingData
 from hooke.tables._column import Column, Spelling
 from hooke.tables._encoding import FrameEncoding
@@ -142,11 +141,11 @@ class _Analyst:
             rounds = [(train, data.take(held), clusters[held]) for train, held in outer]
         said: dict[str, list[Predictions]] = {}
         for train, held_out, cluster in rounds:
-            model = self._model(train)
+            model = self._model(train, is_saved=method == "file")
             for name, part in self._test(model, train, held_out, cluster).items():
                 said.setdefault(name, []).append(part)
         if method == "nested":
-            model = self._model(everything)
+            model = self._model(everything, is_saved=True)
         elif method == "split":
             self._refit(model)
         likelihood = model.model_.likelihood
@@ -174,7 +173,7 @@ class _Analyst:
             self.positive,
         )
 
-    def _model(self, index: Indices) -> Any:
+    def _model(self, index: Indices, is_saved: bool) -> Any:
         settings = self.settings
         # A single strength is validated too, for the intervals' sake.
         gamma = settings.gamma if settings.gamma == "auto" else list(np.atleast_1d(settings.gamma))
@@ -188,14 +187,12 @@ class _Analyst:
         if settings.model == "linear":
             return self._fitted(index, "linear", **arguments)
         network = dict(settings.network or {})
-        is_blend = settings.penalty == gamma == "auto" and "layer_factors" not in network
-        if settings.model == "mlp" and is_blend and settings.budget is None:
-            network["members"] = NETWORK_MEMBERS
-        model = self._fitted(index, "mlp", **arguments, **network)
-        may_be_linear = settings.model == gamma == "auto" and settings.penalty in tuple(NAMED)
-        if may_be_linear and model.search_ and not model.search_.beats("linear"):
-            return self._fitted(index, "linear", **arguments)
-        return model
+        is_one = settings.budget is not None or "layer_factors" in network
+        if settings.penalty == gamma == "auto" and not is_one:
+            network["members"] = NETWORK_MEMBERS if settings.model == "mlp" else None
+            # A blend averages several networks anyway, so more would hardly change its score.
+            network["ensemble"] = None if is_saved else 1
+        return self._fitted(index, "mlp", **arguments, **network)
 
     def _fitted(self, index: Indices, kind: str, **arguments: Any) -> Any:
         data, settings = self.data.take(index), self.settings
@@ -222,9 +219,10 @@ class _Analyst:
             for c in model.encoding_.columns
             if c.kind != "ignored"
         }
-        model.set_params(column_types=types)._refit(
-            self.data.inputs, self.data.y, self.data.weights
+        model.set_params(
+            column_types=types, **{"ensemble": None} if hasattr(model, "ensemble") else {}
         )
+        model._refit(self.data.inputs, self.data.y, self.data.weights)
 
     def _test(
         self, model: Any, index: Indices, test: Dataset, clusters: Indices

@@ -45,8 +45,6 @@ def selection(analysis: Analysis) -> list[str]:
         sentences.append(
             f"{listed(tried)} were all tried, and {winner} beat L2 by more than the noise."
         )
-    if settings.model == "auto" and hasattr(model, "coef_"):
-        sentences.append("A network was tried too, and did not beat a linear model in validation.")
     if factors := settings.input_factors:
         parts = [f"by {factor:g} for {name}" for name, factor in factors.items()]
         sentences.append(f"As asked, γ is multiplied {listed(parts)}.")

@@ -13,6 +13,7 @@ from hooke.cli._export import export
 from hooke.cli._fit import fit
 from hooke.cli._lab import lab
 from hooke.cli._predict import evaluate, predict
+from hooke.cli._startup import tune_memory
 from hooke.cli._terminal import printable
 
 app = typer.Typer(
@@ -43,16 +44,11 @@ def _hooke(
 
 def run() -> None:
     """The process's entry point."""
-    # Collecting garbage among the libraries' many objects, as they load and again at exit, would
-    # take a fifth of a small job's time.
-    gc.set_threshold(2_000_000, 100)
-    # Once it has freed a block this large, glibc reuses smaller ones. Otherwise it would return
-    # each temporary array to the system, and page faults would take a tenth of the time.
-    bytes(31 << 20)
+    tune_memory()
     try:
         main()
     finally:
-        gc.freeze()
+        gc.freeze()  # or the interpreter's exit would search every object for garbage
 
 
 def main() -> None:

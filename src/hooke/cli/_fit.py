@@ -17,6 +17,7 @@ from typer import Option
 
 import hooke
 from hooke.cli import _options as options
+from hooke.cli._startup import import_sklearn
 
 if TYPE_CHECKING:
     from hooke.analysis._fitting import Analysis
@@ -37,7 +38,7 @@ def fit(
     ] = "auto",
     penalty: Annotated[
         Literal["auto", "l2", "l1", "elasticnet", "inputs", "sparse"] | None,
-        Option(help="By default auto, the blend. Any other gives one model."),
+        Option(help="By default auto, the blend. Any other gives one network."),
     ] = None,
     loss: Annotated[
         str | None,
@@ -170,6 +171,7 @@ def fit(
     roles = Roles(target, task, group, time, weight, drop or (), _pairs("--type", types), exposure)
     table = read_table(TableFile(file, reading, [target]), roles)
 
+    import_sklearn()
     from hooke.analysis import _applying as applying
     from hooke.analysis import _fitting as fitting
     from hooke.analysis import _wording as wording

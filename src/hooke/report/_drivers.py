@@ -1,5 +1,6 @@
 """What drives the model: importances, effect curves with a sentence each, and coefficients."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 
@@ -15,7 +16,7 @@ from hooke.analysis._scores import number
 from hooke.analysis._verdict import listed, predicted_quantity
 from hooke.model._effects import Effect, date_texts, effect_of, main_coefficients
 from hooke.plots._explaining import draw_effect, output_label
-from hooke.report._parts import Figure, Grid, Part, figure
+from hooke.report._parts import Figure, Grid, Part, figure, new_sheet
 
 _MOST_BARS, _NAMED = 12, 3
 _MOST_CURVES, _MOST_LINES = 5, 3  # a linear model's coefficients say most of it
@@ -63,6 +64,7 @@ def _curves(analysis: Analysis, columns: list[int]) -> list[Figure]:
     if len(data) > _MOST_ROWS:
         data = data.take(np.random.default_rng(0).choice(len(data), _MOST_ROWS, replace=False))
     values, roles, curves = model.encode(data.inputs)[0], analysis.table.roles, []
+    sheets: dict[str, plots.Sheet] = defaultdict(new_sheet)
     for j in columns:
         effect = effect_of(model.model_, values, data.weights, j, tested.positive)
         if tested.classes is not None:
@@ -80,11 +82,9 @@ def _curves(analysis: Analysis, columns: list[int]) -> list[Figure]:
                 else f"the mean predicted {quantity}"
             )
         sentence = describe_effect(effect, subject, is_probability=tested.classes is not None)
-        curves.append(
-            figure(
-                partial(draw_effect, effect, label), f"The effect of {effect.column.name}", sentence
-            )
-        )
+        draw, name = partial(draw_effect, effect, label), effect.column.name
+        sheet = sheets[effect.column.kind]
+        curves.append(figure(draw, f"The effect of {name}", sentence, sheet=sheet))
     return curves
 
 

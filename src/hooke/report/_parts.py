@@ -30,7 +30,16 @@ Part = Figure | Grid
 
 
 def figure(
-    draw: Callable[[Any], object], description: str, caption: str, n_bars: int | None = None
+    draw: Callable[[Any], object],
+    description: str,
+    caption: str,
+    n_bars: int | None = None,
+    sheet: plots.Sheet | None = None,
 ) -> Figure:
+    """Plots of one kind can share a `sheet`, which saves half of their time."""
+    return Figure(image_address((sheet or new_sheet(n_bars)).svg(draw)), description, caption)
+
+
+def new_sheet(n_bars: int | None = None) -> plots.Sheet:
     height = _HEIGHT if n_bars is None else _BAR_MARGINS + _BAR_HEIGHT * max(n_bars, 3)
-    return Figure(image_address(plots.svg(draw, width=_WIDTH, height=height)), description, caption)
+    return plots.Sheet(1, _WIDTH, height)
