@@ -285,6 +285,41 @@ def test_case_is_merged_unless_the_target_shows_a_difference(random):
     assert later[:, 0].tolist() == [3, 1, UNSEEN]
 
 
+def test_a_mark_typed_after_a_level_does_not_make_a_new_one(random):
+    cells = ["east", "west", "Acme Inc.", "n.a."] * 20 + ["East.", "west,", "Acme Inc"]
+    encoding, column, _ = fitted(cells, y=random.normal(size=len(cells)))
+    assert column.levels == ("Acme Inc.", "east", "west")
+    assert "are taken as one" in encoding.notes[0]
+    assert_array_equal(encoding.read({"c": ["west;", "acme inc", "N.A."]})[0][:, 0], [2, 0, NAN])
+
+
+def test_a_mark_counts_where_the_target_shows_it(random):
+    cells = random.choice(["no", "no.", "yes"], 300)
+    encoding, column, _ = fitted(cells, y=5 * (cells == "no.") + random.normal(size=300))
+    assert column.levels == ("no", "no.", "yes")
+    assert encoding.read({"c": ["NO", "No.", "yes."]})[0][:, 0].tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("name", ["day", "orderDate", "Date of birth", "shipped_on", "Lieferdatum"])
+@pytest.mark.parametrize("as_cell", [int, str, "{}.0".format])
+def test_dates_written_as_numbers_are_dates(name, as_cell):
+    days = pd.date_range("2019-01-01", periods=60, freq="17D")
+    _, expected, values = fitted(list(days.strftime("%Y-%m-%d")), name)
+    for written in ((days - pd.Timestamp("1899-12-30")).days, days.strftime("%Y%m%d")):
+        encoding, column, found = fitted([as_cell(cell) for cell in written], name)
+        assert (column.kind, column.cycles) == ("date", expected.cycles)
+        assert_array_equal(found, values)
+        assert f"{written[0]} is 2019-01-01; --type '{name}=number'" in encoding.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "first"),
+    [("salary", 43466), ("sales_to_date", 43466), ("per_day", 43466), ("day", 1), ("date", 99000)],
+)
+def test_other_numbers_are_no_dates(name, first):
+    assert fitted([first + 17 * (k % 30) for k in range(60)], name)[1].kind == "number"
+
+
 def test_an_explicit_categorical_is_taken_as_it_is():
     levels = ["-", "?", "M", "NA", "m"]
     _, column, values = fitted(pd.Categorical([*levels, None], [*levels, "unused"]))

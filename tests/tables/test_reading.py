@@ -166,7 +166,8 @@ def test_another_encoding_is_named_with_a_decoded_word(read, encoding, words):
         ("name,price\n" + "".join(f"x {n},{k}\n" for k, n in enumerate(names))).encode(encoding)
     )
     assert shown(table, "name") == [f"x {name}" for name in names]
-    assert f"{names[0].lstrip('20')!r}; if that is wrong" in table.notes[0]
+    assert f"gives {names[0].lstrip('20')!r}" in table.notes[0]
+    assert all(letter in table.notes[0] for letter in words if not letter.isascii())
 
 
 @pytest.mark.parametrize("sign", "£€¥")

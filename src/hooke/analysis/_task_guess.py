@@ -6,6 +6,7 @@ import numpy as np
 
 from hooke._common import Floats, Indices
 from hooke.tables._evidence import Signals, explained_share
+from hooke.tables._labels import spaced_name
 
 _MOST_CODES = 30
 _MOST_SCATTERED_CODES = 12
@@ -33,7 +34,7 @@ def guess_task(name: str, values: Floats, inputs: Signals) -> tuple[str, str]:
     if not 2 < len(distinct) <= min(_MOST_CODES, known.sum() / 4) or (distinct % 1).any():
         return quantity
     classes = "classification", f"the target looks like codes, {distinct[0]:g} to {distinct[-1]:g}"
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name.strip())
+    words = spaced_name(name)
     if _CLASS_NAME.search(words):
         return classes
     if _QUANTITY_NAME.search(words) or _is_count(distinct, counts):

@@ -166,6 +166,10 @@ class Tensor(NDArrayOperatorsMixin):
     def T(self) -> "Tensor":
         return self.transpose(*reversed(range(self.ndim)))
 
+    @property
+    def mT(self) -> "Tensor":
+        return self.transpose(*range(self.ndim - 2), self.ndim - 1, self.ndim - 2)
+
     def reshape(self, *shape: int) -> "Tensor":
         """The rows' place must be given as −1."""
         return self.graph.add("Reshape", self, shape, like=self.example.reshape(shape))

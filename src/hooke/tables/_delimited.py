@@ -30,6 +30,7 @@ MAX_LINE = 1 << 24
 _ANY_PACKING_BELOW = 10**8
 _BLOCK = 1 << 22
 _SAMPLE = 1 << 20
+_SHOWN_WORDS = 6
 SEPARATORS = ("\t", ";", "|", ",", " ")
 """In order of preference. A space stands for any run of spaces and tabs."""
 _ENCODINGS = [
@@ -111,10 +112,14 @@ class TextFile:
             )
         if not codecs.lookup(encoding).name.startswith("utf-8"):
             words = re.findall(r"[^\s,;|\"\ufeff]+", sample.decode(encoding, "replace"))
-            word = next((word for word in words if not word.isascii()), words[0] if words else "")
+            # One word for each foreign letter: two code pages may differ in just one of them.
+            firsts = {c: word for word in words[::-1] for c in word if not c.isascii()}.values()
+            shown = [
+                word[:30] for word in sorted({*firsts}, key=words.index)[:_SHOWN_WORDS] or words[:1]
+            ]
             self.notes.append(
-                f"The file is not UTF-8. It was read as {encoding}, which gives {word[:30]!r}; if "
-                "that is wrong, name the encoding with --encoding."
+                f"The file is not UTF-8. It was read as {encoding}, which gives "
+                f"{', '.join(map(repr, shown))}; if that is wrong, name it with --encoding."
             )
         return str(encoding)
 

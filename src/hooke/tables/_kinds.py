@@ -5,10 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from hooke._common import Floats
 from hooke.tables import _dates as dates
 from hooke.tables import _numbers as numbers
 from hooke.tables._cells import Cells, Dates, Numbers, Text
 from hooke.tables._column import Column
+from hooke.tables._labels import spaced_name
+from hooke.tables._zones import days_in
 
 READABLE = 0.9
 """The share of filled cells that must be numbers, or dates, for the column to be one."""
@@ -18,6 +21,13 @@ _POSTAL_NAME = re.compile(
     r"(?i)(^|[\W_])(zip ?_?(code|5)?|post(al)?[\W_]?code|postal|plz|postleitzahl|pin[\W_]?code"
     r"|cep|c[oó]digo[\W_]?postal|postn(r|ummer)|fips|почтовый[\W_]индекс|郵便番号|邮编)$"
 )
+_DATE_NAME = re.compile(
+    r"(?i)(?<!to[ _-])(?<![a-z])(date|dob|timestamp|fecha|дата)(?![a-z])|datum$|日付|日期"
+    r"|^(day|week|month|period|time|when|created|updated)$|ed[ _](at|on)$"
+)
+_DATE_DIGITS = re.compile(r"\s*[1-9]\d{4,7}(\.\d*)?\s*")
+_LAST_DAY = 47_482
+"""1 January 2100, in days since 1970."""
 _LEADING_ZERO = re.compile(r"\s*'?0[0-9]+\s*")
 
 
@@ -36,7 +46,9 @@ def guess_column(
     if isinstance(cells, Numbers):
         if kind is None and _is_postal(name) and not (np.nan_to_num(cells.values) % 1).any():
             return _as_codes(name, "postal codes")
-        return Column(name, kind or "number"), []
+        return (
+            (Column(name, kind), []) if kind else _as_days_or(Column(name, "number"), cells.values)
+        )
     if cells.is_exact and kind is None:
         return Column(name, "category"), []
     sample = _sample(cells)
@@ -56,11 +68,29 @@ def guess_column(
     is_whole = not any("." in shape or "," in shape or "-" in shape for shape in shapes)
     if is_whole and any(map(_LEADING_ZERO.fullmatch, shapes)):
         return _as_codes(name, "codes with leading zeros")
+    if all(map(_DATE_DIGITS.fullmatch, shapes)):
+        return _as_days_or(column, numbers.read_numbers(sample, column)[0])
     return column, []
 
 
 def _is_postal(name: str) -> bool:
-    return bool(_POSTAL_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name.strip())))
+    return bool(_POSTAL_NAME.search(spaced_name(name)))
+
+
+def _as_days_or(column: Column, values: Floats) -> tuple[Column, list[str]]:
+    """A date, if its name says so and it holds a spreadsheet's 44627, or 202203 or 20220307."""
+    name = column.name
+    if not _DATE_NAME.search(spaced_name(name)) or np.isnan(values).all():
+        return column, []
+    values = values[~np.isnan(values)].astype(float)
+    days = days_in(None, dates.numbers_as_dates(values))
+    if not ((values >= 1e4) & (values < 1e8) & (days < _LAST_DAY)).all():
+        return column, []
+    first = np.datetime64(int(days[0] // 1), "D")
+    return Column(name, "date"), [
+        f"Column {name!r} is read as dates, so that {values[0]:.10g} is {first}; "
+        f"{overrule(name, 'number')} undoes that."
+    ]
 
 
 def _as_codes(name: str, what: str) -> tuple[Column, list[str]]:

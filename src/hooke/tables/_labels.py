@@ -19,6 +19,7 @@ NO_VALUE = MISSING | {"none", "nil"}
 TRUTH = {"true": "1", "false": "0", "истина": "1", "ложь": "0"}
 
 _ZERO_FRACTION = re.compile(r"(-?\d+)[.,]0+")
+_TRAILING_MARK = re.compile(r"(?<=[^\W\d_])[.,;。]$")
 _PADDED_NUMBER = re.compile(r"(-?)0*(\d+(?:\.\d*[1-9])?)0*")
 _PADDED_DATE = re.compile(r"(\d{4}-\d\d-\d\d)(?:[ t]00:00:00|(.*:\d\d))(?:\.0+)?")
 
@@ -41,6 +42,12 @@ def fold(text: str) -> str:
     return TRUTH.get(text, text)
 
 
+def fold_label(text: str) -> str:
+    """Also without a full stop, comma or semicolon that was typed after a word."""
+    text = fold(text)
+    return text if text in MISSING else _TRAILING_MARK.sub("", text)
+
+
 class LabelIndex:
     """Finds a label as it is written, or else tidied, or else folded if only one label fits."""
 
@@ -48,22 +55,28 @@ class LabelIndex:
         self._positions = positions
 
     @lazy
-    def _folded(self) -> dict[str, int | None]:
-        folded: dict[str, int | None] = {}
+    def _folded(self) -> dict[str, set[int]]:
+        folded: dict[str, set[int]] = {}
         for text, position in self._positions.items():
-            key = fold(text)
-            folded[key] = position if folded.get(key, position) == position else None
-        return folded
+            folded.setdefault(fold(text), set()).add(position)
+        # "east" finds a label "east." too, unless it has one of its own.
+        return {fold_label(key): found for key, found in folded.items()} | folded
 
     def find(self, text: str) -> int | None:
-        position = self._positions.get(text)
-        if position is None:
-            position = self._positions.get(tidy(text))
-        return self._folded.get(fold(text)) if position is None else position
+        position = self._positions.get(text, self._positions.get(tidy(text)))
+        if position is not None:
+            return position
+        found = self._folded.get(fold(text)) or self._folded.get(fold_label(text), ())
+        return min(found) if len(found) == 1 else None
 
 
 def fold_name(name: str) -> str:
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name)).casefold()
+
+
+def spaced_name(name: str) -> str:
+    """With "orderDate" as "order Date", so that its words can be searched."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name.strip())
 
 
 def match_column(name: str, names: Sequence[str]) -> str | None:

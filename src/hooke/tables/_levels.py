@@ -11,7 +11,7 @@ from hooke._common import Floats, Indices
 from hooke.tables._cells import Text
 from hooke.tables._column import UNSEEN, Column
 from hooke.tables._evidence import Signals, explained_share
-from hooke.tables._labels import MISSING, fold, tidy
+from hooke.tables._labels import MISSING, fold_label, tidy
 
 
 class Levels(NamedTuple):
@@ -30,8 +30,8 @@ def find_levels(text: Text, missing: Collection[str], signals: Signals) -> Level
     tidied = list(map(tidy, text.spellings))
     alike: dict[str, list[int]] = defaultdict(list)
     for k, spelling in enumerate(tidied):
-        alike[fold(spelling)].append(k)
-    for key in _markers(alike, tidied) | set(map(fold, missing)):
+        alike[fold_label(spelling)].append(k)
+    for key in _markers(alike, tidied) | set(map(fold_label, missing)):
         alike.pop(key, None)
     variants = {
         key: members
@@ -101,8 +101,8 @@ def read_levels(text: Text, column: Column) -> Floats:
 
 
 def _other_level(spelling: str, column: Column) -> float:
-    key = fold(spelling)
-    if key in map(fold, column.missing):
+    key = fold_label(spelling)
+    if key in map(fold_label, column.missing):
         return np.nan
     if (level := column.level_index.find(spelling)) is not None:
         return level

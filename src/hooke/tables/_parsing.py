@@ -128,7 +128,8 @@ def parse_table(frame: Frame, given: Mapping[str, Spelling]) -> dict[str, Parsed
     }
     for name, column in survey.settle(frame, unread, given, set(parsed) - set(unread)).items():
         finds_codes = given[name].missing is None and survey.given.missing is None
-        parsed[name] = _parse_new(frame[name], column, finds_codes, given[name].kind is not None)
+        own = _parse_new(frame[name], column, finds_codes, given[name].kind is not None)
+        parsed[name] = own._replace(notes=parsed[name].notes + own.notes)
     return parsed
 
 
