@@ -25,40 +25,31 @@ from hooke.tables._encoding import FrameEncoding
 from hooke.tables._targets import class_numbers
 
 MIN_ROWS = 8
+_LINEAR = {"regression": LinearRegressor, "classification": LinearClassifier}
+_NETWORK = {"regression": MLPRegressor, "classification": MLPClassifier}
+_RIDGE = {"penalty": "l2", "gamma": "auto", "rule": "min", "budget": None, "input_factors": None}
+"""The arguments with which a linear model is the linear baseline itself."""
 _CHANCE_AUC = Estimate(0.5, 0.5, 0.5)
 
 
 @dataclass(frozen=True)
 class Settings:
-    model: str = "auto"
-    penalty: Any = "auto"
-    gamma: Any = "auto"
-    rule: str = "min"
-    seed: int = 0
-    test_size: float | None = None
-    network: dict[str, Any] | None = None
-    """Further arguments for the network."""
-    budget: float | None = None
-    input_factors: dict[str, float] | None = None
-    loss: Likelihood | None = None
+    model: str
+    """One of "auto", "mlp" and "linear"."""
+    arguments: dict[str, Any]
+    """For the estimator: the penalty and its strength."""
+    network: dict[str, Any]
+    """Further arguments, if it is a network."""
+    running: dict[str, Any]
+    """Further arguments that the linear baseline shares, such as the seed."""
+    loss: Likelihood | None
     """By default squared error."""
-    n_jobs: int = -1
-    verbose: bool = False
-
-    @property
-    def earlier(self) -> Any:
-        """The model that ``--prior`` ties this one to, or None."""
-        return getattr(self.penalty, "mean", None)
-
-    @property
-    def n_given_strengths(self) -> int:
-        return 0 if self.gamma == "auto" else len(np.unique(self.gamma))
+    test_size: float | None
 
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
     table: Table
-    settings: Settings
     model: Any
     """The one to save, fitted on all rows of the table."""
     method: str
@@ -66,6 +57,11 @@ class Analysis:
     tested: Predictions
     baselines: dict[str, Scores]
     warnings: list[str]
+
+    @property
+    def is_update(self) -> bool:
+        """Whether ``--prior`` ties the model to an earlier one."""
+        return hasattr(self.model.penalty, "mean")
 
     @property
     def kind(self) -> str:
@@ -113,8 +109,8 @@ class _Analyst:
             raise ValueError(f"The target is constant: {targets[0, 0]:g} in every row.")
         elif settings.loss:
             self.data.check_targets(settings.loss, table.row_noun)
-        if settings.earlier and not self.is_regression:
-            self.classes = getattr(settings.earlier, "classes_", self.classes)
+        earlier = getattr(settings.arguments["penalty"], "mean", None)
+        self.classes = getattr(earlier, "classes_", self.classes)
         self.positive = scores.positive_class(self.data.y, self.data.weights, self.classes)
         self.encoding = FrameEncoding.fit(
             self.data.inputs, self.types, False, targets, not self.is_regression
@@ -136,7 +132,9 @@ class _Analyst:
             own = np.arange(len(test)) if test.groups is None else test.groups
             method, rounds = "file", [(everything, test, own)]
         else:
-            outer = splits.outer_splits(data, self.rows, settings.test_size, settings.seed)
+            outer = splits.outer_splits(
+                data, self.rows, settings.test_size, settings.running["random_state"]
+            )
             method = "split" if len(outer) == 1 else "nested"
             rounds = [(train, data.take(held), clusters[held]) for train, held in outer]
         said: dict[str, list[Predictions]] = {}
@@ -158,7 +156,7 @@ class _Analyst:
         if test is not None:
             notes += warnings_about.given_test(model, test, self.rows)
         model.model_ = replace(model.model_, origin=self._origin(tested))
-        return Analysis(self.table, settings, model, method, tested, baselines, notes)
+        return Analysis(self.table, model, method, tested, baselines, notes)
 
     def _origin(self, tested: Predictions) -> Origin:
         table, roles = self.table, self.table.roles
@@ -174,42 +172,22 @@ class _Analyst:
         )
 
     def _model(self, index: Indices, is_saved: bool) -> Any:
-        settings = self.settings
-        # A single strength is validated too, for the intervals' sake.
-        gamma = settings.gamma if settings.gamma == "auto" else list(np.atleast_1d(settings.gamma))
-        arguments: dict[str, Any] = {
-            "penalty": settings.penalty,
-            "gamma": gamma,
-            "rule": settings.rule,
-            "budget": settings.budget,
-            "input_factors": settings.input_factors or None,
-        }
+        settings, asked = self.settings, self.settings.arguments
         if settings.model == "linear":
-            return self._fitted(index, "linear", **arguments)
-        network = dict(settings.network or {})
-        is_one = settings.budget is not None or "layer_factors" in network
-        if settings.penalty == gamma == "auto" and not is_one:
+            return self._fitted(index, _LINEAR, settings.loss, **asked)
+        network = dict(settings.network)
+        is_one = asked["budget"] is not None or "layer_factors" in network
+        if asked["penalty"] == asked["gamma"] == "auto" and not is_one:
             network["members"] = NETWORK_MEMBERS if settings.model == "mlp" else None
             # A blend averages several networks anyway, so more would hardly change its score.
             network["ensemble"] = None if is_saved else 1
-        return self._fitted(index, "mlp", **arguments, **network)
+        return self._fitted(index, _NETWORK, settings.loss, **asked, **network)
 
-    def _fitted(self, index: Indices, kind: str, **arguments: Any) -> Any:
-        data, settings = self.data.take(index), self.settings
-        if kind == "mlp":
-            estimator: Any = MLPRegressor if self.is_regression else MLPClassifier
-        else:
-            estimator = LinearRegressor if self.is_regression else LinearClassifier
-        if self.is_regression:
-            arguments.setdefault("loss", settings.loss or "squared_error")
-        model = estimator(
-            cv=splits.validation_splits(data),
-            column_types=self.types,
-            random_state=settings.seed,
-            n_jobs=settings.n_jobs,
-            verbose=settings.verbose,
-            **arguments,
-        )
+    def _fitted(self, index: Indices, kinds: Any, loss: Likelihood | None, **arguments: Any) -> Any:
+        data = self.data.take(index)
+        arguments |= {"cv": splits.validation_splits(data), "column_types": self.types}
+        arguments |= {"loss": loss} if loss and self.is_regression else {}
+        model = kinds[self.table.roles.task](**arguments, **self.settings.running)
         return model.fit(data.inputs, data.y, data.weights, data.groups)
 
     def _refit(self, model: Any) -> None:
@@ -219,9 +197,9 @@ class _Analyst:
             for c in model.encoding_.columns
             if c.kind != "ignored"
         }
-        model.set_params(
-            column_types=types, **{"ensemble": None} if hasattr(model, "ensemble") else {}
-        )
+        model.column_types = types
+        if hasattr(model, "ensemble"):
+            model.ensemble = None
         model._refit(self.data.inputs, self.data.y, self.data.weights)
 
     def _test(
@@ -253,26 +231,13 @@ class _Analyst:
             counts = np.bincount(labels, train.weights, len(self.classes))
             others = {"constant": np.tile(counts / counts.sum(), (len(test), 1))}
         others["linear"] = own.predicted
-        if not self._is_the_linear_baseline(model):
-            linear = self._fitted(
-                index, "linear", **({"loss": likelihood} if self.is_regression else {})
-            )
-            others["linear"] = self._aligned(
-                linear, linear.predict_encoded(linear.encode(test.inputs)[0])
-            )
+        if (self.settings.model, self.settings.arguments) != ("linear", _RIDGE):
+            linear = self._fitted(index, _LINEAR, likelihood)
+            predicted = linear.predict_encoded(linear.encode(test.inputs)[0])
+            others["linear"] = self._aligned(linear, predicted)
         if self.is_regression and (last := splits.last_values(train, test)) is not None:
             others["last value"] = last
         return {"model": own} | {n: replace(own, predicted=p, ends=None) for n, p in others.items()}
-
-    def _is_the_linear_baseline(self, model: Any) -> bool:
-        asked = self.settings
-        is_default = (asked.penalty, asked.gamma, asked.rule, asked.budget) == (
-            "l2",
-            "auto",
-            "min",
-            None,
-        )
-        return hasattr(model, "coef_") and is_default and not asked.input_factors
 
     def _aligned(self, model: Any, predicted: Floats) -> Floats:
         """One value for each row, or a probability for each of the whole table's classes."""

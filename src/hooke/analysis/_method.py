@@ -22,7 +22,7 @@ def choice(analysis: Analysis) -> str:
     model, what = analysis.model, describe_model(analysis.model)
     if is_kept(model):
         return f"the earlier model, unchanged: {what}"
-    if analysis.settings.earlier:
+    if analysis.is_update:
         strength = "" if is_blend(model) else f", at γ = {model.gamma_:.3g}"
         return f"an update of the earlier model{strength}: {what}"
     if is_blend(model):
@@ -37,15 +37,15 @@ def validation(analysis: Analysis) -> str | None:
 
 def selection(analysis: Analysis) -> list[str]:
     """How the strength, the penalty and the kind of model were settled."""
-    model, settings = analysis.model, analysis.settings
+    model = analysis.model
     sentences = [_tie(analysis), _strength(analysis), _rule(analysis)]
-    if not (is_blend(model) or settings.earlier) and len(model.searches_) > 1:
+    if not (is_blend(model) or analysis.is_update) and len(model.searches_) > 1:
         tried, chosen = [PENALTY_WORDS[name] for name in model.searches_], penalty_name(model)
         winner = "none of the others" if chosen == "l2" else PENALTY_WORDS[chosen]
         sentences.append(
             f"{listed(tried)} were all tried, and {winner} beat L2 by more than the noise."
         )
-    if factors := settings.input_factors:
+    if factors := model.input_factors:
         parts = [f"by {factor:g} for {name}" for name, factor in factors.items()]
         sentences.append(f"As asked, γ is multiplied {listed(parts)}.")
     if (asked := getattr(model, "layer_factors", None)) is not None and not is_kept(model):
@@ -56,7 +56,7 @@ def selection(analysis: Analysis) -> list[str]:
 
 
 def _tie(analysis: Analysis) -> str | None:
-    if not analysis.settings.earlier:
+    if not analysis.is_update:
         return None
     tie = "The weights were pulled towards the earlier model's, and not towards zero"
     if is_kept(analysis.model):
@@ -65,20 +65,21 @@ def _tie(analysis: Analysis) -> str | None:
 
 
 def _strength(analysis: Analysis) -> str | None:
-    model, settings = analysis.model, analysis.settings
+    model = analysis.model
+    n_given = 0 if model.gamma == "auto" else len(set(model.gamma))
     if is_kept(model):
         return None
-    if settings.budget is not None:
+    if model.budget is not None:
         cost = "the" if hasattr(model, "coef_") else "an estimate of the"
         return (
             f"No strength was searched: the penalty's value was held to the budget of "
-            f"{settings.budget:g}, and γ is {cost} strength that gives the same fit."
+            f"{model.budget:g}, and γ is {cost} strength that gives the same fit."
         )
-    if settings.n_given_strengths == 1:
+    if n_given == 1:
         return "That strength was given, so no other was tried."
     if is_blend(model):
         shares = "The shares are those whose average predicted the validation rows best."
-        if settings.earlier:
+        if analysis.is_update:
             shares = "The shares are the earlier model's."
         elif all(member.name == "inputs" for member in model.model_.active):
             shares = (
@@ -86,7 +87,7 @@ def _strength(analysis: Analysis) -> str | None:
             )
         return f"Each prior's strength γ was searched on the same validation rows. {shares}"
     tried = counted(len(model.search_.gammas), "strength")
-    text = f"Validation compared {tried}{' that were given' * bool(settings.n_given_strengths)}"
+    text = f"Validation compared {tried}{' that were given' * bool(n_given)}"
     if not model.search_.has_benefit:
         return f"{text}, and the weakest did as well as the best, within the noise."
     return f"{text}."
@@ -94,7 +95,7 @@ def _strength(analysis: Analysis) -> str | None:
 
 def _rule(analysis: Analysis) -> str | None:
     model, search = analysis.model, analysis.model.search_
-    if analysis.settings.rule != "1se" or not search or len(search.gammas) == 1 or is_kept(model):
+    if model.rule != "1se" or not search or len(search.gammas) == 1 or is_kept(model):
         return None
     rule = "the strongest γ whose error is within one standard error of the lowest"
     if is_blend(model):

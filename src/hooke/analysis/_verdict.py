@@ -121,12 +121,11 @@ def _beaten_by(tested: Predictions, baselines: Baselines) -> list[str]:
         ratio, measure = _error_ratio(tested.scores, scores)
         if ratio > _CLEARLY_WORSE and scores[measure].value < tested.scores[measure].low:
             size = (
-                "higher"
-                if ratio == float("inf")
-                else f"{number(ratio, 2)} times as high"
+                f"{number(ratio, 2)} times as high"
                 if ratio >= _MANY_TIMES
                 else f"{ratio - 1:.0%} higher"
             )
+            size = "higher" if ratio == float("inf") else size
             words = _baseline_words(name, tested.likelihood).capitalize()
             measure_name = score_name(measure, tested.likelihood)
             sentences.append(f"{words} does better: the model's {measure_name} is {size}.")
@@ -148,9 +147,10 @@ def finds_nothing(tested: Predictions, baselines: Baselines) -> bool:
 def warnings(tested: Predictions, baselines: Baselines) -> list[str]:
     notes = _beaten_by(tested, baselines)
     for name in ("constant", "last value"):
-        is_named = name not in baselines or _beaten_by(tested, {name: baselines[name]})
-        if not is_named and _error_ratio(tested.scores, baselines[name])[0] >= _NO_GAIN:
-            measure = _error_ratio(tested.scores, baselines[name])[1]
+        if name not in baselines or _beaten_by(tested, {name: baselines[name]}):
+            continue
+        ratio, measure = _error_ratio(tested.scores, baselines[name])
+        if ratio >= _NO_GAIN:
             notes.append(
                 f"On the test rows the model's {score_name(measure, tested.likelihood)} is no "
                 f"better than the {name} baseline's."

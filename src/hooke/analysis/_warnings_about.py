@@ -40,11 +40,8 @@ def table(table: Table, encoding: FrameEncoding, rows: TrainingData) -> list[str
 def _order_notes(encoding: FrameEncoding, rows: TrainingData) -> list[str]:
     for j, column in enumerate(encoding.columns):
         if column.kind == "date":
-            state = (
-                "The rows are in order of"
-                if is_in_order(rows.inputs[:, j])
-                else "There are dates in"
-            )
+            is_sorted = is_in_order(rows.inputs[:, j])
+            state = "The rows are in order of" if is_sorted else "There are dates in"
             return [
                 f"{state} {column.name!r}. A random test split flatters a model of the future; "
                 f"to test on the latest rows, add --time {column.name!r}."
@@ -54,11 +51,9 @@ def _order_notes(encoding: FrameEncoding, rows: TrainingData) -> list[str]:
 
 def given_test(model: Any, test: Dataset, rows: TrainingData) -> list[str]:
     notes = [f"In the test file: {finding.message()}" for finding in model.encode(test.inputs)[1]]
-    if (
-        rows.is_classification
-        and (unknown := targets.class_numbers(test.y, model.classes_) < 0).any()
-    ):
-        notes.append(
-            f"The test file has {counted(int(unknown.sum()), 'row')} of a class never seen."
+    if rows.is_classification:
+        unknown = int(np.sum(targets.class_numbers(test.y, model.classes_) < 0))
+        notes += [f"The test file has {counted(unknown, 'row')} of a class never seen."] * bool(
+            unknown
         )
     return notes

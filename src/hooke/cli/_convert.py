@@ -1,14 +1,15 @@
 """``hooke convert``."""
 
 import json
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from hooke.cli._options import Json
 
 
 def convert(
+    context: Context,
     value: Annotated[
         float, Argument(metavar="VALUE", help="The number as the source library takes it.")
     ],
@@ -68,19 +69,8 @@ def convert(
     """Turn one library's strength into the number that gives the same fit in another."""
     from hooke import conventions
 
-    facts: dict[str, Any] = {
-        "n_samples": n_samples,
-        "n_outputs": n_outputs,
-        "loss": loss,
-        "batch_size": batch_size,
-        "total_weight": total_weight,
-        "target_std": target_std,
-        "residual_scale": residual_scale,
-        "learning_rate": learning_rate,
-        "new_n_samples": new_n_samples,
-        "new_batch_size": new_batch_size,
-        "new_learning_rate": new_learning_rate,
-    }
+    others = "value", "source", "target", "penalty", "l1_ratio", "as_json"
+    facts = {name: given for name, given in context.params.items() if name not in others}
     try:
         if l1_ratio is None:
             result = {"value": conventions.convert(value, source, target, penalty=penalty, **facts)}

@@ -21,11 +21,14 @@ from hooke.cli._startup import import_sklearn
 
 if TYPE_CHECKING:
     from hooke.analysis._fitting import Analysis
+    from hooke.tables._reading import ReadOptions
 
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
+@options.reads_a_table
 def fit(
+    reading: "ReadOptions",
     file: options.File,
     target: Annotated[str, Option(metavar="COLUMN", help="The column to predict.")],
     out: Annotated[Path, Option(metavar="DIR", help="For model.hooke and report.html.")] = Path(
@@ -123,14 +126,6 @@ def fit(
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Run on the Dask cluster at this address.")
     ] = None,
-    sheet: options.Sheet = None,
-    separator: options.Separator = None,
-    encoding: options.Encoding = None,
-    header: options.Header = None,
-    header_row: options.HeaderRow = None,
-    decimal: options.Decimal = None,
-    dates: options.Dates = None,
-    missing: options.Missing = None,
 ) -> None:
     """Choose a model and its strength, test it, and write the model and a report."""
     if test_size is not None and (test or not 0 < test_size < 1):
@@ -147,18 +142,22 @@ def fit(
         "max_steps": max_steps,
         "device": device,
     }
-    strengths = _numbers("--gamma", gamma, float, "auto")
     factors = {
         name: _numbers("--input-factor", f, float)[0]
         for name, f in _pairs("--input-factor", input_factor).items()
+    }
+    # A single strength is a list too, so that it is validated for the intervals' sake.
+    strengths = _numbers("--gamma", gamma, float, "auto")
+    arguments = {
+        "gamma": strengths,
+        "rule": rule,
+        "budget": budget,
+        "input_factors": factors or None,
     }
 
     from hooke.analysis._dataset import Roles, read_table
     from hooke.tables._reading import TableFile
 
-    reading = options.read_options(
-        sheet, separator, encoding, header, header_row, decimal, dates, missing
-    )
     likelihood, earlier = _likelihood(loss) if loss else None, prior and hooke.load(prior)
     if earlier and hasattr(earlier, "loss_"):
         likelihood = likelihood or earlier.loss_
@@ -177,30 +176,20 @@ def fit(
     from hooke.analysis import _wording as wording
     from hooke.cli._summaries import show_fit
 
-    tested = None
-    if test:
-        tested = applying.read_test_file(test, reading, table)
+    tested = applying.read_test_file(test, reading, table) if test else None
     chosen: Any = penalty or ("auto" if budget is None else "l2")
     if earlier:
         if penalty or model == "linear":
             raise ValueError("--prior sets the penalty and the model, so leave those out.")
-        chosen, model = (
-            hooke.GaussianPrior(earlier),
-            "linear" if hasattr(earlier, "coef_") else "mlp",
-        )
+        chosen = hooke.GaussianPrior(earlier)
+        model = "linear" if hasattr(earlier, "coef_") else "mlp"
     settings = fitting.Settings(
-        model=model,
-        penalty=chosen,
-        gamma=strengths,
-        rule=rule,
-        budget=budget,
-        input_factors=factors,
-        loss=likelihood,
-        network={name: value for name, value in network.items() if value},
-        seed=seed,
-        test_size=test_size,
-        n_jobs=jobs,
-        verbose=sys.stderr.isatty(),
+        model,
+        arguments | {"penalty": chosen},
+        {name: value for name, value in network.items() if value},
+        {"random_state": seed, "n_jobs": jobs, "verbose": sys.stderr.isatty()},
+        likelihood,
+        test_size,
     )
     with _cluster(scheduler), ThreadPoolExecutor(1) as idle_core:
         if model != "linear":

@@ -2,60 +2,66 @@
 
 import codecs
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import wraps
+from inspect import Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-import typer
+from typer import Argument, Option
 
 if TYPE_CHECKING:
     from hooke.tables._reading import ReadOptions
 
 File = Annotated[
-    Path, typer.Argument(metavar="FILE", help="CSV, TSV or spaced text, gzip, Parquet or Excel.")
+    Path, Argument(metavar="FILE", help="CSV, TSV or spaced text, gzip, Parquet or Excel.")
 ]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
-Sheet = Annotated[
-    str | None, typer.Option(metavar="NAME", help="A workbook's sheet, by name or number.")
-]
-Separator = Annotated[
-    str | None, typer.Option(metavar="CHAR", help="One character, 'tab' or 'space'.")
-]
-Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="Such as utf-8 or cp1251.")]
-Header = Annotated[
-    bool | None, typer.Option("--header/--no-header", help="Whether a row names the columns.")
-]
-HeaderRow = Annotated[
-    str | None,
-    typer.Option(metavar="N", help="The line that names the columns, or its lines, such as 3-4."),
-]
-Missing = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="VALUE",
-        help="A code for a missing value, such as -999, in place of Hooke's guess; 'none' says "
-        "that there is none. Repeatable.",
-    ),
-]
-Decimal = Annotated[
-    Literal[".", ","] | None,
-    typer.Option(help="The decimal mark, where a number such as 1,234 is ambiguous."),
-]
-Dates = Annotated[
-    Literal["dmy", "mdy"] | None,
-    typer.Option(help="The order, where a date such as 3/4/2020 is ambiguous."),
-]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 
-def read_options(
-    sheet: str | None,
-    separator: str | None,
-    encoding: str | None,
-    header: bool | None,
-    header_row: str | None,
-    decimal: Literal[".", ","] | None,
-    dates: Literal["dmy", "mdy"] | None,
-    missing: list[str] | None,
+def reads_a_table(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the options of `_read_options`, and their result as its first argument."""
+    own, added = signature(command).parameters, signature(_read_options).parameters
+
+    @wraps(command)
+    def with_options(**arguments: Any) -> None:
+        command(_read_options(**{name: arguments.pop(name) for name in added}), **arguments)
+
+    parameters = [*own.values(), *added.values()][1:]
+    vars(with_options)["__signature__"] = Signature(parameters)
+    with_options.__annotations__ = {one.name: one.annotation for one in parameters}
+    return with_options
+
+
+def _read_options(
+    sheet: Annotated[
+        str | None, Option(metavar="NAME", help="A workbook's sheet, by name or number.")
+    ] = None,
+    separator: Annotated[
+        str | None, Option(metavar="CHAR", help="One character, 'tab' or 'space'.")
+    ] = None,
+    encoding: Annotated[str | None, Option(metavar="NAME", help="Such as utf-8 or cp1251.")] = None,
+    header: Annotated[bool | None, Option(help="Whether a row names the columns.")] = None,
+    header_row: Annotated[
+        str | None,
+        Option(metavar="N", help="The line that names the columns, or its lines, such as 3-4."),
+    ] = None,
+    decimal: Annotated[
+        Literal[".", ","] | None,
+        Option(help="The decimal mark, where a number such as 1,234 is ambiguous."),
+    ] = None,
+    dates: Annotated[
+        Literal["dmy", "mdy"] | None,
+        Option(help="The order, where a date such as 3/4/2020 is ambiguous."),
+    ] = None,
+    missing: Annotated[
+        list[str] | None,
+        Option(
+            metavar="VALUE",
+            help="A code for a missing value, such as -999, in place of Hooke's guess; 'none' says "
+            "that there is none. Repeatable.",
+        ),
+    ] = None,
 ) -> "ReadOptions":
     from hooke.tables._column import Spelling
     from hooke.tables._reading import ReadOptions

@@ -4,12 +4,15 @@ import json
 import sys
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from hooke.cli import _options as options
 from hooke.cli._terminal import printable, warn
+
+if TYPE_CHECKING:
+    from hooke.tables._reading import ReadOptions
 
 Model = Annotated[
     Path, Argument(metavar="MODEL", help="A model file, or the folder that fit wrote.")
@@ -20,7 +23,9 @@ def model_file(path: Path) -> Path:
     return path / "model.hooke" if path.is_dir() else path
 
 
+@options.reads_a_table
 def predict(
+    reading: "ReadOptions",
     model: Model,
     file: options.File,
     out: Annotated[
@@ -29,14 +34,6 @@ def predict(
     keep: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Copy a column to the output. Repeatable.")
     ] = None,
-    sheet: options.Sheet = None,
-    separator: options.Separator = None,
-    encoding: options.Encoding = None,
-    header: options.Header = None,
-    header_row: options.HeaderRow = None,
-    decimal: options.Decimal = None,
-    dates: options.Dates = None,
-    missing: options.Missing = None,
 ) -> None:
     """Write CSV with a prediction for each row of a file, in order."""
     options.refuse_overwriting([out] if out else [], [model_file(model), file])
@@ -45,9 +42,6 @@ def predict(
     from hooke.analysis._applying import Applier
     from hooke.tables._writing import csv_text
 
-    reading = options.read_options(
-        sheet, separator, encoding, header, header_row, decimal, dates, missing
-    )
     applier = Applier(model_file(model), file, reading, keeps_rows=True)
     with replacing(out) if out else nullcontext(sys.stdout.buffer) as output:
         for k, block in enumerate(applier.predictions(keep or ())):
@@ -58,30 +52,21 @@ def predict(
     warn(applier.notes)
 
 
+@options.reads_a_table
 def evaluate(
+    reading: "ReadOptions",
     model: Model,
     file: options.File,
     target: Annotated[
         str | None, Option(metavar="COLUMN", help="By default, the one it was fitted to.")
     ] = None,
     as_json: options.Json = False,
-    sheet: options.Sheet = None,
-    separator: options.Separator = None,
-    encoding: options.Encoding = None,
-    header: options.Header = None,
-    header_row: options.HeaderRow = None,
-    decimal: options.Decimal = None,
-    dates: options.Dates = None,
-    missing: options.Missing = None,
 ) -> None:
     """Score a saved model on a file that has the target."""
     from hooke.analysis import _breakdown as breakdown
     from hooke.analysis._applying import Applier
     from hooke.cli._summaries import show_evaluation
 
-    reading = options.read_options(
-        sheet, separator, encoding, header, header_row, decimal, dates, missing
-    )
     applier = Applier(model_file(model), file, reading)
     tested, notes = applier.evaluate(target)
     if as_json:

@@ -12,7 +12,6 @@ from hooke.model._features import Features
 from hooke.model._network import Inputs
 from hooke.tables._cells import Text
 from hooke.tables._column import PERIODS, UNSEEN, Column
-from hooke.tables._encoding import Encoding, FrameEncoding
 from hooke.tables._labels import MISSING, TRUTH, fold
 from hooke.tables._levels import read_levels
 from hooke.tables._parsing import missing_ranges
@@ -23,14 +22,6 @@ _DESCRIPTIONS = {
     "date": "Days since 1970-01-01, with the time of day as a fraction; NaN if it is missing.",
     "category": 'A level; "" if it is missing.',
 }
-
-
-def columns_of(encoding: Encoding) -> Sequence[Column]:
-    if isinstance(encoding, FrameEncoding):
-        return encoding.columns
-    flagged = set(encoding.missing_columns.tolist())
-    names = enumerate(encoding.column_names)
-    return [Column(name, "number", has_missing=j in flagged) for j, name in names]
 
 
 def read_values(graph: Graph, columns: Sequence[Column], names: Mapping[str, str]) -> Tensor:

@@ -10,13 +10,14 @@ from hooke import __version__
 from hooke._storage import PathLike, replacing
 from hooke.model._fitted import FittedModel, blended
 from hooke.model._intervals import DEFAULT_LEVEL
+from hooke.tables._encoding import columns_of
 
 try:
     from onnx import helper
 except ModuleNotFoundError as error:
     raise ImportError("Export needs the onnx package: pip install 'hooke[onnx]'.") from error
 
-from hooke.export._columns import GraphInputs, columns_of, expand, read_values
+from hooke.export._columns import GraphInputs, expand, read_values
 from hooke.export._graph import OPSETS, Graph, Tensor
 
 

@@ -9,6 +9,7 @@ from hooke._common import Floats, Indices
 from hooke._statistics import quantiles
 from hooke.model._fitted import FittedModel
 from hooke.tables._column import Column
+from hooke.tables._encoding import columns_of
 
 MOST_LEVELS = 12
 _POINTS, _POINTS_FOR_CYCLES = 16, 60
@@ -54,18 +55,11 @@ def level_name(column: Column, position: int) -> str:
     return column.levels[position] if position < len(column.levels) else "(rare)"
 
 
-def columns_of(model: FittedModel) -> Any:
-    """An array's columns are all numbers."""
-    encoding = model.encoding
-    known = getattr(encoding, "columns", None)
-    return known or [Column(name, "number") for name in encoding.column_names]
-
-
 def effect_of(
     model: FittedModel, values: Any, weights: Floats, j: int, output: int | None = None
 ) -> Effect:
     """From one value per column. By default, on the output or class that the column moves most."""
-    column = columns_of(model)[j]
+    column = columns_of(model.encoding)[j]
     own = values[:, [j]].toarray()[:, 0] if sparse.issparse(values) else values[:, j]
     grid = _grid(column, np.asarray(own, float), weights)
     count = min(max(_CELLS // values.shape[1], _FEWEST_ROWS), _MOST_ROWS)
@@ -103,7 +97,7 @@ def _grid(column: Column, values: Floats, weights: Floats) -> Floats:
 
 def coefficients_of(model: FittedModel) -> list[Coefficient]:
     """Of a linear model, without the zeros. A level is compared with its column's commonest."""
-    encoding, columns = model.encoding, columns_of(model)
+    encoding, columns = model.encoding, columns_of(model.encoding)
     weights, means = model.lead.networks[0].coefs_[0].copy(), model.lead.features.means
     references: dict[int, str] = {}
     for j, column in enumerate(columns):

@@ -15,7 +15,7 @@ from hooke.plots._labels import font_size, height_of, number, width_of, wrapped
 
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 """Okabe and Ito's colours, which readers with any common colour blindness can tell apart."""
-BLUE, RED, GREEN, PURPLE = PALETTE[:4]
+BLUE, RED, GREEN = PALETTE[:3]
 GREY = "#777777"
 POINTS_PER_INCH = 72
 SHEET_ID = "hooke-plot"

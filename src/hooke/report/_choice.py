@@ -97,7 +97,7 @@ def _curve(analysis: Analysis) -> Figure | None:
         search, whose = model.searches_.get(name), f" For the {member_words(name)} alone."
     if not search or len(search.gammas) < 2:
         return None
-    towards = "the earlier model's" if analysis.settings.earlier else "zero"
+    towards = "the earlier model's" if analysis.is_update else "zero"
     return figure(
         partial(draw_validation, search, analysis.tested.likelihood),
         "Training and validation error against the strength",
@@ -123,14 +123,11 @@ def meaning(analysis: Analysis) -> list[str]:
 
 
 def _prior(analysis: Analysis) -> str:
-    model, name, likelihood = (
-        analysis.model,
-        penalty_name(analysis.model),
-        analysis.tested.likelihood,
-    )
+    model, likelihood = analysis.model, analysis.tested.likelihood
+    name = penalty_name(model)
     if model.gamma_ == 0:
         return "γ = 0 is a flat prior: the data alone sets the weights."
-    if analysis.settings.earlier:
+    if analysis.is_update:
         return "The penalty stands for a Gaussian prior centred on the earlier model's weights."
     text = f"The penalty stands for a {_PRIORS[name]}."
     error, noise = model.model_.record.validation_error, 1.0
@@ -146,7 +143,7 @@ def _prior(analysis: Analysis) -> str:
 
 def _has_one_strength(analysis: Analysis) -> bool:
     """Whether the same γ applies to every weight."""
-    factors = [*(analysis.settings.input_factors or {}).values()]
+    factors = [*(analysis.model.input_factors or {}).values()]
     if (by_layer := analysis.model.model_.record.layer_factors) is not None:
         factors += list(by_layer)
     return not is_blend(analysis.model) and all(factor == 1 for factor in factors)

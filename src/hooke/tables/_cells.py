@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from numbers import Real
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,28 +15,15 @@ from hooke.tables._column import Column
 from hooke.tables._labels import fold
 from hooke.tables._shapes import Shapes
 
+if TYPE_CHECKING:
+    from hooke.tables._file_text import PlainNumbers
+
 LARGEST_EXACT_INTEGER = 2**53
 MICROSECOND = datetime.timedelta(microseconds=1)
 EPOCH = datetime.datetime(1970, 1, 1)
 _THREE_DECIMALS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _NULL_TYPES = ("NoneType", "NAType", "NaTType")
 _DURATIONS = (datetime.timedelta, np.timedelta64)
-
-
-class PlainNumbers(Protocol):
-    """The cells of a text column that a fast parser has read already, and the others."""
-
-    values: Floats
-    other_rows: Indices
-    others: "Text"
-
-    @property
-    def doubtful(self) -> Mask:
-        """Cells such as 1.234, which are a thousand times larger if commas mark decimals."""
-
-    @property
-    def shows_point(self) -> bool:
-        """Whether some cell can only be read with a decimal point."""
 
 
 class Text:
@@ -67,7 +54,7 @@ class Text:
         return len(self.codes)
 
     @lazy
-    def plain(self) -> PlainNumbers | None:
+    def plain(self) -> "PlainNumbers | None":
         return None
 
     @lazy

@@ -53,13 +53,11 @@ class FrameEncoding(ColumnExpansion):
         ranges = [(0, np.inf) if c.kind == "category" else c.usual_range for c in self.columns]
         return np.array(ranges, float).reshape(-1, 2).T
 
-    def read(
-        self, table: Any, needed: Mask | None = None, written: Spelling | None = None
-    ) -> tuple[Floats, list[Finding]]:
+    def read(self, table: Any, needed: Mask | None = None) -> tuple[Floats, list[Finding]]:
         """A value for each cell, and what is odd about them. Only `needed` columns must be present.
 
         A value is a number, days since 1970, or a level's position; NaN if it is missing, and
-        `UNSEEN` for a new level. `written` is how this table spells numbers and dates, if known.
+        `UNSEEN` for a new level.
         """
         frame = as_frame(table)
         wanted = [True] * self.n_columns if needed is None else needed.tolist()
@@ -68,7 +66,7 @@ class FrameEncoding(ColumnExpansion):
             for j, column in enumerate(self.columns)
             if column.kind != "ignored" and wanted[j]
         }
-        columns = self._as_written(frame, sources, Survey(written) if written else frame.survey)
+        columns = self._as_written(frame, sources)
         matrix = np.zeros((frame.height, self.n_columns), order="F")
         unreadable: dict[int, Mask | None] = {}
         for j, name in sources.items():
@@ -88,11 +86,9 @@ class FrameEncoding(ColumnExpansion):
             for finding in _findings(columns[j], frame[name], matrix[:, j], unreadable.get(j))
         ]
 
-    def _as_written(
-        self, frame: Frame, sources: dict[int, str], survey: Survey | None
-    ) -> dict[int, Column]:
+    def _as_written(self, frame: Frame, sources: dict[int, str]) -> dict[int, Column]:
         """The columns, with this table's decimal mark, date order and codes for missing values."""
-        columns = {j: self.columns[j] for j in sources}
+        columns, survey = {j: self.columns[j] for j in sources}, frame.survey
         if survey and survey.given.missing is not None:
             missing = tuple(map(cell_text, survey.given.missing))
             columns = {j: replace(column, missing=missing) for j, column in columns.items()}
@@ -138,3 +134,12 @@ def read_as_array(frame: Frame, names: Sequence[str]) -> Floats:
 
 
 Encoding = ArrayEncoding | FrameEncoding
+
+
+def columns_of(encoding: Encoding) -> Sequence[Column]:
+    """An array's columns are all numbers."""
+    if isinstance(encoding, FrameEncoding):
+        return encoding.columns
+    flagged = set(encoding.missing_columns.tolist())
+    names = enumerate(encoding.column_names)
+    return [Column(name, "number", has_missing=j in flagged) for j, name in names]

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from hooke._common import Indices, Mask, lazy
-from hooke.tables._cells import Cells, PlainNumbers, Text
+from hooke.tables._cells import Cells, Text
 from hooke.tables._frames import from_polars
 
 _DOUBTFUL = r"^[+-]?[1-9]\d{0,2}\.\d{3}$"
@@ -28,7 +28,9 @@ def _factorized(column: pl.Series) -> Text:
     return Text(codes.to_numpy(), distinct.to_list())
 
 
-class _Plain:
+class PlainNumbers:
+    """The cells of a text column that a fast parser has read already, and the others."""
+
     def __init__(self, column: pl.Series) -> None:
         self._column = column
         self.values = column.cast(pl.Float64, strict=False).to_numpy()
@@ -43,10 +45,12 @@ class _Plain:
 
     @lazy
     def doubtful(self) -> Mask:
+        """Cells such as 1.234, which are a thousand times larger if commas mark decimals."""
         return self._matching(_DOUBTFUL)
 
     @lazy
     def shows_point(self) -> bool:
+        """Whether some cell can only be read with a decimal point."""
         first = zip(self._column.head(_GLANCE).to_list(), np.isfinite(self.values), strict=False)
         if any(is_plain and "." in c[:-1] and not re.match(_DOUBTFUL, c) for c, is_plain in first):
             return True
@@ -77,7 +81,7 @@ class _FileText(Text):
 
     @lazy
     def plain(self) -> PlainNumbers:
-        return _Plain(self._column)
+        return PlainNumbers(self._column)
 
     def take(self, rows: Indices) -> Text:
         if "_text" in self.__dict__:

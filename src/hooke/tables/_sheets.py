@@ -111,20 +111,16 @@ def _without_strays(file: IO[bytes], name: str) -> tuple[IO[bytes], list[str]]:
             raise ValueError(f"{name} unpacks past the limit of 1 GB for a workbook.")
         cleaned, strays = {}, list[str]()
         for entry in entries:
-            if re.fullmatch(r"xl/worksheets/[^/]+\.xml", entry.filename) and _is_sparse(
-                archive, entry
-            ):
-                content, own = _cut_strays(archive.read(entry), name)
-                if own:
-                    cleaned[entry.filename], strays = content, strays + own
-        if not cleaned:
+            is_sheet = re.fullmatch(r"xl/worksheets/[^/]+\.xml", entry.filename)
+            if is_sheet and _is_sparse(archive, entry):
+                cleaned[entry], own = _cut_strays(archive.read(entry), name)
+                strays += own
+        if not strays:
             file.seek(0)
             return file, []
         with zipfile.ZipFile(copy := io.BytesIO(), "w") as rewritten:
             for entry in entries:
-                rewritten.writestr(
-                    entry.filename, cleaned.get(entry.filename) or archive.read(entry)
-                )
+                rewritten.writestr(entry.filename, cleaned.get(entry) or archive.read(entry))
     copy.seek(0)
     return copy, [f"Left out {counted(len(strays), 'cell')} far from the table, first {strays[0]}."]
 
