@@ -25,7 +25,7 @@ ADELIE = """
 import os, sys, time, numpy as np, adelie
 saved = np.load(sys.argv[1])
 X, y, ratio, times = np.asfortranarray(saved["X"]), saved["y"], float(saved["ratio"]), []
-for threads in (1, os.cpu_count()):
+for threads in (1, os.cpu_count()) * (3 if X.size < 5e6 else 1):
     start = time.perf_counter()
     common = dict(min_ratio=ratio, n_threads=threads, progress_bar=False)
     found = adelie.cv_grpnet(X, adelie.glm.gaussian(y), n_folds=5, seed=0, **common)

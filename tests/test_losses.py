@@ -121,6 +121,23 @@ def test_quantile_fits_equal_the_linear_program(shape, form, level, alpha):
     assert ((ours.coef_ == 0) == (np.abs(peer.coef_) < 1e-12)).all()
 
 
+@pytest.mark.parametrize("kind", ["plain", "no intercept", "ties", "outlier", "working sets"])
+@pytest.mark.filterwarnings("ignore:The target has 1 value far")
+def test_wide_quantile_fits_equal_the_linear_program(random, kind):
+    X, weights = random.normal(size=(50, 150)), random.integers(0, 4, 50)
+    y, options = X[:, :20].sum(axis=1), {"fit_intercept": kind != "no intercept"}
+    X, y = (X.round(), y.round()) if kind == "ties" else (X, y)
+    y[weights.argmax()] += 1e9 * (kind == "outlier")
+    peer = linear_model.QuantileRegressor(quantile=0.8, alpha=0.02, **options).fit(X, y, weights)
+    if kind == "working sets":
+        X = np.hstack([X, np.zeros((50, 50_000))])
+    ours = LinearRegressor(
+        "l1", loss=Quantile(0.8), gamma=0.04 * weights.sum(), standardize=False, **options
+    ).fit(X, y, weights)
+    assert np.count_nonzero(ours.coef_) == np.sum(np.abs(peer.coef_) > 1e-12) > 25
+    assert_allclose([ours.intercept_, *ours.coef_[:150]], [peer.intercept_, *peer.coef_], atol=1e-7)
+
+
 def test_unpenalised_quantiles_and_their_validation_equal_the_linear_program():
     X, y, _ = amounts(101)
     peer, folds = linear_model.QuantileRegressor(quantile=0.7, alpha=0), KFold(3)

@@ -13,6 +13,9 @@ JITTER = 1e-13
 _OPTIMAL = 1e-10
 """A zero weight stays while its pull exceeds its threshold by less than this share."""
 _STEPS_PER_WEIGHT = 20
+_AT_ONCE = 6
+_CLEAR = 1e-4
+"""The share of a column's square that must lie outside the active ones for more to enter."""
 
 
 class ActiveSet:
@@ -48,8 +51,8 @@ class ActiveSet:
         # Gram rows of the active weights, in no order, so that one can leave without a shift.
         self._rows[:size], self._slots = rows[:size], np.zeros(n, int)
         self._slots[:size] = np.arange(size)
-        norms = np.sqrt(gram.diagonal() + self._ridge)
-        self._inverse_norms = 1 / norms
+        # An empty column never enters.
+        self._inverse_norms = (gram.diagonal() > 0) / np.sqrt(abs(gram.diagonal() + self._ridge))
 
     def solve(self, gamma: float, out: Floats) -> None:
         """Write the nonzero weights into `out`."""
@@ -63,8 +66,11 @@ class ActiveSet:
             excess[active] = 0
             if not len(excess) or excess[worst := excess.argmax()] <= 0:
                 break
-            if not self._enter(int(worst), 1.0 if pull[worst] > 0 else -1.0):
-                slack[worst] = np.inf
+            for _ in range(_AT_ONCE):  # one that was wrong to enter leaves again at little cost
+                is_clear = self._enter(int(worst), 1.0 if pull[worst] > 0 else -1.0)
+                excess[worst] = 0
+                if not is_clear or excess[worst := excess.argmax()] <= 0:
+                    break
         else:
             warn_of_limit()
         out[self._active[: self._size]] = self._values[: self._size]
@@ -90,19 +96,18 @@ class ActiveSet:
         return self._active[: self._size]
 
     def _enter(self, j: int, sign: float) -> bool:
+        """Returns whether the weight's column was clear of the active ones' span."""
         size, row = self._size, self._gram[j]
         column = row[self._active[:size]]
         if size:
             column = dtrtrs(self._factor[:, :size], column, 0, 1)[0]
         # A column that the active ones span gets a tiny pivot; the next step swaps one out.
         pivot = max(row[j] - column @ column, 0) + self._ridge[j]
-        if row[j] <= 0:
-            return False
         self._factor[:size, size], self._factor[size, size] = column, pivot**0.5
         self._active[size], self._values[size], self._signs[size] = j, 0.0, sign
         self._rows[size], self._slots[size] = row, size
         self._size += 1
-        return True
+        return bool(pivot > _CLEAR * row[j])
 
     def _leave(self, position: int) -> None:
         size, factor = self._size, self._factor

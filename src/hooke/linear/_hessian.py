@@ -52,15 +52,19 @@ class Hessian:
 
     def curve(self, change: Floats) -> Floats:
         """How the rows' slopes follow this `change` of the outputs, which it overwrites."""
-        curvatures, probabilities = self._factors
+        (curvatures, probabilities), count = self._factors, change.shape[1]
         if probabilities is not None:
-            change -= np.einsum("ik,ik->i", change, probabilities)[:, None]
-        change *= curvatures
+            change -= np.einsum("ik,ik->i", change, probabilities[:, :count])[:, None]
+        change *= curvatures[:, :count]
         return change
 
     def times(self, direction: Floats) -> Floats:
+        # Only differences between classes matter, so the last one needs no product of its own.
+        if has_classes := self.probabilities is not None:
+            direction = direction[:, :-1] - direction[:, -1:]
         change = outputs_of(self.matrix, direction, self._factors[0].dtype)
-        return pull_back(self.matrix, self.curve(change), self.has_bias)
+        image = pull_back(self.matrix, self.curve(change), self.has_bias)
+        return np.column_stack([image, -np.einsum("ik->i", image)]) if has_classes else image
 
     @lazy
     def _own(self) -> Floats:

@@ -101,7 +101,8 @@ class Matrix:
         """`sums` are those of `right`'s columns, if they are at hand."""
         if self.sparse is None:
             return _product(self.dense, right)
-        own = self.transposed_sparse @ right.astype(self.sparse.dtype, copy=False)
+        transposed = self._transposed_by_row if right.shape[1] > 1 else self.transposed_sparse
+        own = transposed @ right.astype(self.sparse.dtype, copy=False)
         own = own.astype(np.result_type(own, right), copy=False)
         own -= self.offsets[:, None] * (column_sums(right) if sums is None else sums)
         return self.joined(_product(self.dense, right), own) if self.dense.shape[1] else own
@@ -109,6 +110,11 @@ class Matrix:
     @lazy
     def transposed_sparse(self) -> Any:
         return self.sparse.T
+
+    @lazy
+    def _transposed_by_row(self) -> Any:
+        """SciPy multiplies several vectors twice as fast by a matrix that is stored by column."""
+        return self.sparse.tocsr().T
 
     def squares_times(self, right: Floats) -> Floats:
         """The transposed product with every entry squared."""
@@ -124,7 +130,7 @@ class Matrix:
         """``(x − offset)² − offset²``, transposed, which is as sparse as the values."""
         values = self.sparse.tocsc()
         squares = values.data * (values.data - 2 * np.repeat(self.offsets, np.diff(values.indptr)))
-        return sparse.csr_array((squares, values.indices, values.indptr), values.shape[::-1])
+        return sparse.csc_array((squares, values.indices, values.indptr), values.shape).tocsr().T
 
     def rows(self, index: Indices) -> "Matrix":
         own = None if self.sparse is None else take_rows(self.sparse, index)

@@ -8,6 +8,7 @@ import numpy as np
 from hooke._common import Floats, Indices, Mask
 from hooke.linear._active_set import ActiveSet
 from hooke.linear._design import Design, Fits
+from hooke.linear._interior_point import interior_point
 from hooke.linear._iterative import Quadratic, warn_of_limit
 from hooke.linear._kinks import Multipliers
 from hooke.linear._matrix import Matrix
@@ -26,6 +27,10 @@ _STRIDE = 0.65
 """Strengths down to this share of the last are checked against all inputs in one product."""
 _MOST_ROTATED_ROWS = 1000
 _MOST_PROXIMAL_STEPS = 50_000
+_SMALL_PROGRAM = 5e7
+"""In rows² × inputs: one that is solved faster whole than by working sets."""
+_LARGEST_PROGRAM = 1 << 24
+"""In cells, which are stored dense."""
 _HOPELESS = 1.05
 """Once a fold's validation error has risen to this multiple of its best, it rarely falls again."""
 
@@ -73,7 +78,17 @@ def smooth_path(
 def is_screened(design: Design, shrinkage: Shrinkage) -> bool:
     """Whether `sparse_path` solves on a few inputs at a time."""
     is_narrow = design.shape[1] <= _ALL_AT_ONCE and not design.likelihood.is_quadratic
-    return shrinkage.is_norm and design.find_moments is None and not is_narrow
+    n_rows, n_inputs = design.shape
+    is_small = n_rows**2 * n_inputs <= _SMALL_PROGRAM and _is_program(design, shrinkage)
+    return shrinkage.is_norm and design.find_moments is None and not (is_narrow or is_small)
+
+
+def _is_program(design: Design, shrinkage: Shrinkage) -> bool:
+    """Whether it is a linear program that is wide enough for the interior-point method."""
+    n_rows, n_inputs = design.shape[0], len(shrinkage.factors)
+    is_lasso = shrinkage.is_l1 and shrinkage.share == 1 and shrinkage.factors.all()
+    is_wide = n_rows < 2 * n_inputs and n_rows * n_inputs <= _LARGEST_PROGRAM
+    return bool(design.likelihood.kink and is_lasso and is_wide and len(design.constant) == 1)
 
 
 def sparse_path(
@@ -202,9 +217,9 @@ def _screened(
 
 
 def _working_set(theta: Floats, entries: Floats, needed: Mask, gamma: float) -> Indices:
-    """The inputs in use, and those nearest to entering: at most about twice as many."""
+    """The inputs in use, and those nearest to entering: at most about half as many again."""
     chosen = theta[:-1].any(axis=1) | needed
-    n_likely = min(int((entries > 0.8 * gamma).sum()), int(2.2 * chosen.sum()) + 60)
+    n_likely = min(int((entries > 0.8 * gamma).sum()), int(1.5 * chosen.sum()) + 60)
     n_likely = min(max(n_likely, 10), len(entries))
     chosen[np.argpartition(-entries, n_likely - 1)[:n_likely]] = True
     return np.flatnonzero(chosen)
@@ -213,6 +228,14 @@ def _working_set(theta: Floats, entries: Floats, needed: Mask, gamma: float) -> 
 def _restricted(
     design: Design, matrix: Matrix, shrinkage: Shrinkage, start: Floats, tolerance: float
 ) -> Solve:
+    if _is_program(design, shrinkage):
+
+        def solve(gamma: float) -> Point:
+            if found := interior_point(design, matrix.toarray(), gamma / 2 * shrinkage.factors):
+                return Point(*found)
+            return _newton(design, matrix, shrinkage, start, tolerance)(np.array([gamma]))[0]
+
+        return lambda gammas: list(map(solve, gammas))
     is_small = matrix.shape[1] <= _DENSE_WORKING_SET and matrix.n_sparse <= _SPARSE_WORKING_SET
     if not (design.likelihood.is_quadratic and is_small):
         return _newton(design, matrix, shrinkage, start, tolerance)

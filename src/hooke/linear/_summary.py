@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -50,20 +51,23 @@ def path_from_folds(
     Effective parameters take the final model's curvatures for those of every nonzero weight.
     """
     design, gammas = solver.whole, np.array(sorted(table))
-    weights, votes = np.zeros((2, len(gammas), *final.shape))
     splits = solver.problem.splits[: solver.n_splits]
     shares = np.array([design.all_weights[split.train].sum() for split in splits]) / design.total
-    for k, share in enumerate(shares):
-        slopes = np.array([table[g][k].model.slopes for g in gammas.tolist()])
-        read = np.flatnonzero(slopes.any(axis=(0, 2))) if solver.penalty.sparse else np.s_[:]
+    folds = list(zip(*(table[g] for g in gammas.tolist()), strict=True))
+    is_read = np.zeros(final.shape, bool)
+    for score in chain(*folds):
+        is_read |= score.model.slopes != 0
+    read = np.flatnonzero(is_read.any(axis=1))
+    mean, votes = np.zeros((2, len(gammas), len(read), final.shape[1]))
+    for scores, share in zip(folds, shares, strict=True):
+        path = np.array([score.model.slopes.take(read, axis=0) for score in scores])
         # A fold with a share of the rows bears that share of the penalty.
-        slopes = _interpolated(slopes[:, read], gammas, share * gammas) * (share / shares.sum())
-        weights[:, read] += slopes
-        if solver.penalty.sparse:
-            votes[:, read] += (slopes != 0) * (share / shares.sum())
-    weights *= np.nan_to_num(design.scale * design.magnitudes, posinf=0)[:, None]
-    if solver.penalty.sparse:
-        weights[votes < 0.5] = 0
+        slopes = _interpolated(path, gammas, share * gammas)
+        mean += slopes * (share / shares.sum())
+        votes += (slopes != 0) * (share / shares.sum())
+    mean *= np.nan_to_num(design.scale * design.magnitudes, posinf=0)[read, None]
+    weights = np.zeros((len(gammas), *final.shape))
+    weights[:, read] = mean * (votes >= 0.5) if solver.penalty.sparse else mean
     weights[gammas == gamma] = final
     if not len(found.values):
         typical = design.total * design.null_curvature * design.mean_squares.mean()
