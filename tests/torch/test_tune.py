@@ -242,12 +242,21 @@ def test_the_search_lands_between_grid_points_on_the_exact_optimum(random):
     y = 0.4 * X.sum(axis=1) + 2 * random.normal(size=60)
     is_training = []
 
+    class Counting(nn.Linear):
+        def __init__(self):
+            super().__init__(20, 1)
+            self.register_buffer("rows_seen", torch.zeros(()))
+
+        def forward(self, x):
+            self.rows_seen += len(x)
+            return super().forward(x)
+
     def loss(outputs, targets):
         is_training.append(outputs.requires_grad)
         return mse_loss(outputs, targets)
 
     found = tune(
-        lambda: nn.Linear(20, 1), (X[:40], y[:40]), loss=loss, validation=(X[40:], y[40:]),
+        Counting, (X[:40], y[:40]), loss=loss, validation=(X[40:], y[40:]),
         optimizer=partial(optim.SGD, lr=0.1), epochs=80, batch_size=40,
     )  # fmt: skip
 
@@ -267,6 +276,7 @@ def test_the_search_lands_between_grid_points_on_the_exact_optimum(random):
     )
     # The refit was the run that validated the choice, so it cost none of its own.
     assert sum(is_training) < 80 * (len(found.search.gammas) + 0.5)
+    assert found.model.rows_seen == 80 * 40
 
 
 @pytest.mark.parametrize("engine", ["loop", "stacked"])

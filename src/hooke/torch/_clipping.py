@@ -87,7 +87,7 @@ def _note(
             after = result if is_new else gradient
             factor = torch.where(before[k] == after, 1, after / before[k])
         elif operation in _SCALING and others and _is_one_number(others[0]):
-            number = others[0] if isinstance(others[0], Tensor) else float(others[0])
+            number: Any = others[0] if isinstance(others[0], Tensor) else float(others[0])
             scale = number ** _SCALING[operation]
             factor = scale if clipping.is_measured and not _is_averaging(scale) else None
         elif operation in _READING or (is_new and result.is_floating_point()):

@@ -1,7 +1,6 @@
 """Tensors, a Dataset or a DataLoader, as batches."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -41,52 +40,34 @@ _LOADER_SETTINGS = (
 )
 
 
-@dataclass(frozen=True, eq=False)
 class Source:
     """Examples that can be fetched by number."""
 
-    examples: Any
-    collate: Collate | None
-    device: torch.device
-    sampling: Sampling
-    usable: Indices
-    """All rows, unless a DataLoader's sampler leaves some out."""
-    loader_settings: Mapping[str, Any]
-
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         data: Any,
         collate: Collate | None,
         batch_size: int | None,
         epochs: int,
         device: torch.device,
-    ) -> "Source":
-        loader = data if isinstance(data, DataLoader) else None
-        examples = _examples(data if loader is None else loader.dataset)
-        if loader is None:
-            sampling, settings = Sampling(len(examples), batch_size or _BATCH_SIZE), {}
-        elif loader.batch_sampler is None:
-            raise ValueError(
-                "The DataLoader needs a batch_size or a batch_sampler, or no row can be held out."
-            )
+    ) -> None:
+        self.examples = _examples(data.dataset if isinstance(data, DataLoader) else data)
+        self.collate, self.device, self.loader_settings = collate, device, {}
+        if not isinstance(data, DataLoader):
+            self.sampling = Sampling(len(self.examples), batch_size or _BATCH_SIZE)
         else:
-            sampling = Sampling.of(loader, batch_size)
-            settings = {name: getattr(loader, name) for name in _LOADER_SETTINGS}
-            if loader.collate_fn is not default_collate:
-                collate = loader.collate_fn
-        usable = np.flatnonzero(sampling.reach(epochs))
-        if not len(usable):
+            self.sampling = Sampling.of(data, batch_size)
+            self.loader_settings = {name: getattr(data, name) for name in _LOADER_SETTINGS}
+            if data.collate_fn is not default_collate:
+                self.collate = data.collate_fn
+        self.usable = np.flatnonzero(self.sampling.reach(epochs))
+        """All rows, unless a DataLoader's sampler leaves some out."""
+        if not len(self.usable):
             raise ValueError("The data is empty.")
-        is_plain = type(examples) is TensorDataset and collate is None
-        if is_plain and sum(tensor.nbytes for tensor in examples.tensors) < _MOST_BYTES_MOVED:
-            examples = TensorDataset(*(tensor.detach().to(device) for tensor in examples.tensors))
-        return cls(examples, collate, device, sampling, usable, settings)
-
-    @property
-    def is_plain(self) -> bool:
+        self.is_plain = type(self.examples) is TensorDataset and self.collate is None
         """Whether batches are just rows of tensors, so that none of the user's code makes them."""
-        return type(self.examples) is TensorDataset and self.collate is None
+        if self.is_plain and sum(t.nbytes for t in self.examples.tensors) < _MOST_BYTES_MOVED:
+            self.examples = TensorDataset(*(t.detach().to(device) for t in self.examples.tensors))
 
     @property
     def has_workers(self) -> bool:

@@ -146,10 +146,8 @@ class Dependencies:
 
     def _counted(self, link: int, positions: list[Any]) -> list[Any]:
         self._crossings[link] += 1
-        if (
-            self._crossings[link] > _MOST_CROSSINGS
-            or len(positions) > _MOST_CROSSINGS * self._widest
-        ):
+        is_too_wide = len(positions) > _MOST_CROSSINGS * self._widest
+        if is_too_wide or self._crossings[link] > _MOST_CROSSINGS:
             raise _Untraceable
         return positions
 
@@ -163,18 +161,12 @@ class Dependencies:
                 return []
             if layers.is_layer(member) and side == INPUTS:
                 is_used = layers.is_used(member, INPUTS)
-                if (
-                    member not in self._inputs
-                    or None in item.root_idxs
-                    or max(item.idxs) >= len(is_used)
-                ):
+                is_traced = None not in item.root_idxs and max(item.idxs) < len(is_used)
+                if member not in self._inputs or not is_traced:
                     return []
                 columns, units = torch.tensor([item.idxs, item.root_idxs], device=is_used.device)
-                rows = (
-                    self._inputs[member]
-                    .movedim(layers.channel_axis(member), -1)
-                    .reshape(-1, len(is_used))
-                )
+                rows = self._inputs[member].movedim(layers.channel_axis(member), -1)
+                rows = rows.reshape(-1, len(is_used))
                 values = torch.where((rows == rows[0]).all(dim=0), rows[0], torch.nan)
                 readers.append(
                     _Reader(member, columns, units, torch.where(is_used, values, 0)[columns])

@@ -120,8 +120,6 @@ class Replayed:
             self._rates = torch.zeros(len(groups), dtype=torch.float32, device=device)
             for group in groups if "capturable" in optimizer.defaults else ():
                 group["capturable"] = True
-            # PyTorch would warn the user of the steps before a recording, and of those beside it.
-            optimizer._warned_capturable_if_run_uncaptured = True
         self._last_rates: list[float] = []
 
     def __call__(self, batch: Any) -> Tensor:

@@ -72,11 +72,8 @@ class Recipe:
             raise ValueError("Give loss= for (outputs, targets), or a step= that returns the loss.")
         outputs, targets = result
         is_values = isinstance(targets, Tensor) and targets.is_floating_point()
-        if (
-            is_values
-            and isinstance(outputs, Tensor)
-            and outputs.squeeze().shape == targets.squeeze().shape
-        ):
+        is_comparable = is_values and isinstance(outputs, Tensor)
+        if is_comparable and outputs.squeeze().shape == targets.squeeze().shape:
             # A column against a vector would broadcast to a square, and train on nonsense.
             targets = targets.reshape(outputs.shape)
         return self.loss_of(outputs, targets), (outputs, targets)

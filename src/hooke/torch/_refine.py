@@ -18,6 +18,7 @@ from hooke.search._result import FLAT, summarise
 from hooke.torch._engines import STACK
 from hooke.torch._solver import ModuleSolver, StrongerJob
 
+Rounds = list[list[Job]]
 Refit = Callable[[float, Callable[[], bool]], tuple[nn.Module, float]]
 """``refit(strength, is_cancelled)`` gives the module and its last loss, early if cancelled."""
 
@@ -68,45 +69,50 @@ def search_and_refit(
     checks = [Job(split, bottom) for split in range(n_splits)] if bottom else []
     zero = [Job(0, 0.0, np.nanmin(result.split_errors[:, 0]))] if result.gammas[0] else []
 
-    def validate(*rounds: list[Job]) -> None:
+    def validate(rounds: Rounds) -> None:
         """Run the jobs, and give the choice as many splits as any strength has had."""
         nonlocal result, choice
         for jobs in filter(None, rounds):
             while jobs:
                 workers.map(ModuleSolver.scores, solver, [[job] for job in jobs])
                 result = summarise(workers.table, rule)
-                jobs = [
-                    Job(k, result.gamma) for k in range(result.n_splits[result.index], n_splits)
-                ]
+                missing = range(result.n_splits[result.index], n_splits)
+                jobs = [Job(split, result.gamma) for split in missing]
             choice = result.gamma
 
     is_all_rows = np.array_equal(solver.splits[0].train, solver.source.usable)
     if len(checks) == 1 and is_all_rows and not solver.recall(checks[0]):
         # With separate validation data, the refit is the very run that checks the bottom.
         refitted = choice
-        with _meanwhile(workers, lambda: validate(zero)):
+        with _meanwhile(workers, validate, [zero]):
             run = refit(refitted, lambda: False)
+            # Some layers, such as quantisation's observers, learn from rows in any mode.
+            buffers = [(buffer, buffer.clone()) for buffer in run[0].buffers()]
             score = solver.score(checks[0], *run)
+            for buffer, values in buffers:
+                buffer.data = values
         workers.table[refitted] = [score]
         result = summarise(workers.table, rule)
     else:
         # Zero waits its turn if it would take the refit's core.
         rounds = [checks, zero] if len(checks) + 1 == workers.n_local else [checks + zero]
         # These runs seldom change the choice, so the refit does not wait for them.
-        with _meanwhile(workers, lambda: validate(*rounds)):
+        with _meanwhile(workers, validate, rounds):
             refitted = choice
             run = refit(refitted, lambda: choice != refitted)
-            if choice != refitted:
+            if choice != refitted:  # start again, while zero may still be running
                 refitted = choice
                 run = refit(refitted, lambda: choice != refitted)
     return result, run if result.gamma == refitted else refit(result.gamma, lambda: False)
 
 
 @contextmanager
-def _meanwhile(workers: RememberingWorkers, work: Callable[[], None]) -> Iterator[None]:
-    """Let worker processes do `work` beside the block. If there are none, it is done first."""
-    if workers.n_local == 1:
-        work()
+def _meanwhile(
+    workers: RememberingWorkers, validate: Callable[[Rounds], None], rounds: Rounds
+) -> Iterator[None]:
+    """Let worker processes run the rounds beside the block. Without them, the rounds go first."""
+    if workers.n_local == 1 or not any(rounds):
+        validate(rounds)
         yield
         return
     workers.is_refitting = True
@@ -115,7 +121,7 @@ def _meanwhile(workers: RememberingWorkers, work: Callable[[], None]) -> Iterato
         torch.set_num_threads(max(threads - 1, 1))
         waiter = ThreadPoolExecutor(1)
         undo.callback(waiter.shutdown, wait=False)  # leaving `workers` ends its task
-        outcome = waiter.submit(work)
+        outcome = waiter.submit(validate, rounds)
         yield
         outcome.result()
 

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Self, Unpack
 
 import torch
-from torch import Tensor, nn, optim
+from torch import nn, optim
 
 from hooke._common import check_number
 from hooke._strengths import Spring
@@ -289,8 +289,7 @@ class Regularizer:
         return [groups[id(target.tensor)] for target in self._targets]
 
     def _watch_gradients(self) -> None:
-        tensors: list[Tensor] = [target.tensor for target in self._targets]
-        self._backward = AfterBackward(self._after_backward, tensors)
+        self._backward = AfterBackward(self._after_backward, [t.tensor for t in self._targets])
 
     def _after_backward(self) -> None:
         for target in self.targets:

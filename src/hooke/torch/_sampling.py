@@ -41,6 +41,10 @@ class Sampling:
     @classmethod
     def of(cls, loader: DataLoader[Any], batch_size: int | None) -> "Sampling":
         batches, n_rows = loader.batch_sampler, len(loader.dataset)  # type: ignore[arg-type]
+        if batches is None:
+            raise ValueError(
+                "The DataLoader needs a batch_size or a batch_sampler, or no row can be held out."
+            )
         if type(batches) is not BatchSampler:
             if batch_size is not None:
                 raise ValueError("The DataLoader's batch_sampler sets the batch size. Give none.")

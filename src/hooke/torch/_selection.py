@@ -113,9 +113,8 @@ def select(
             "layer_factors, unless it maps patterns to factors,", layer_factors, ["increasing"]
         )
         penalised = [k for k, info in enumerate(infos) if info.factor]
-        scales = dict(
-            zip(penalised, depth_factors(len(penalised), INCREASING).tolist(), strict=False)
-        )
+        factors = depth_factors(len(penalised), INCREASING).tolist()
+        scales = dict(zip(penalised, factors, strict=False))
     return [replace(info, factor=info.factor * scales.get(k, 1)) for k, info in enumerate(infos)]
 
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
 from typing import Literal
 
 import numpy as np
@@ -59,16 +58,14 @@ class ModuleSolver:
 
     def scores(self, jobs: Sequence[Job]) -> list[Score]:
         found = {job: score for job in jobs if (score := self.recall(job))}
-        for split, group in groupby(sorted(set(jobs) - set(found)), lambda job: job.split):
-            left, index = list(group), self.splits[split].train
-            for some in (left[k : k + STACK] for k in range(0, len(left), STACK)):
-                # Both γ = N·strength and AdamW's timescale in epochs then stay the same.
-                strengths = [job.gamma * len(self.source.usable) / len(index) for job in some]
-                watch = _Watch(self, some[0])
-                runs = train(
-                    self.recipe, self.engine, self.source, index, strengths, is_hopeless=watch
-                )
-                found |= {job: self.score(job, *run) for job, run in zip(some, runs, strict=True)}
+        left = sorted(set(jobs) - set(found))
+        for some in (left[k : k + STACK] for k in range(0, len(left), STACK)):
+            index = self.splits[some[0].split].train  # `batching` never mixes splits
+            # Both γ = N·strength and AdamW's timescale in epochs then stay the same.
+            strengths = [job.gamma * len(self.source.usable) / len(index) for job in some]
+            watch = _Watch(self, some[0])
+            runs = train(self.recipe, self.engine, self.source, index, strengths, is_hopeless=watch)
+            found |= {job: self.score(job, *run) for job, run in zip(some, runs, strict=True)}
         return [found[job] for job in jobs]
 
     def score(self, job: Job, module: nn.Module, train_loss: float) -> Score:

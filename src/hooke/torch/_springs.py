@@ -167,11 +167,8 @@ def _is_exact_on_magnitudes(info: TensorInfo, penalty: Penalty, kind: str | Pena
     if kind in GROUPS and penalty.sparse:
         axis, norms = _group_axis(info, str(kind)), info.tensor
         is_whole_slices = axis == 0 or getattr(info.owner, "groups", 1) == 1
-        return (
-            is_whole_slices
-            and norms.ndim > 1
-            and norms.numel() == norms.shape[axis] == info.shape[axis]
-        )
+        is_by_slice = norms.ndim > 1 and norms.numel() == norms.shape[axis] == info.shape[axis]
+        return is_whole_slices and is_by_slice
     return type(penalty) is L2
 
 

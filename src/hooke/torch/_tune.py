@@ -5,7 +5,6 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
@@ -208,12 +207,12 @@ def tune(
     if engine == "graph" and not _graphs.has_graphs(place):
         raise ValueError("engine='graph' needs a CUDA device.")
     with seeded(random_state, place):  # a sampler may draw
-        source = held_out = Source.of(data, collate_fn, batch_size, epochs, place)
+        source = held_out = Source(data, collate_fn, batch_size, epochs, place)
         if isinstance(validation, DataLoader):
-            held_out = Source.of(validation, collate_fn, None, 1, place)
+            held_out = Source(validation, collate_fn, None, 1, place)
         elif validation is not None:
             size = source.sampling.batch_size
-            held_out = Source.of(validation, source.collate, size, 1, place)
+            held_out = Source(validation, source.collate, size, 1, place)
     if validation is None:
         splits = make_splits(source.rows(groups), _FOLDS if cv is None else cv, random_state)
         if cv is None:
@@ -229,7 +228,7 @@ def tune(
     # A few steps of the plain loop show mistakes at once, and are what other engines must match.
     rows, n_runs = splits[0].train, len(grid) if grid else _USUAL_RUNS
     plain = Trial.of(recipe, LOOP, source, rows, [origin])
-    validator = Validator.of(recipe, held_out, metric, maximize, plain.module)
+    validator = Validator(recipe, held_out, metric, -1 if maximize else 1, plain.module)
     records = None
     if checkpoint is not None:
         Path(checkpoint).mkdir(parents=True, exist_ok=True)
@@ -247,10 +246,11 @@ def tune(
     alone = [LOOP] if place.type == "cpu" else [e for e in engines if not e.is_stacked]
 
     def refit(strength: float, is_cancelled: Callable[[], bool]) -> tuple[nn.Module, float]:
-        run = partial(train, recipe, is_hopeless=lambda *_: is_cancelled())
-        return _first_to_finish(
-            alone, lambda one: next(run(one, source, source.usable, [strength]))
-        )
+        def run(engine: Engine) -> tuple[nn.Module, float]:
+            arguments = recipe, engine, source, source.usable, [strength]
+            return next(train(*arguments, is_hopeless=lambda *_: is_cancelled()))
+
+        return _first_to_finish(alone, run)
 
     def attempt(engine: Engine) -> Tuned:
         solver = ModuleSolver(recipe, engine, source, validator, splits, records)

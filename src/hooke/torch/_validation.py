@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -27,7 +26,6 @@ _BLOCKS = 16
 """The standard error comes from the losses on so many blocks of the rows."""
 
 
-@dataclass(frozen=True, eq=False)
 class Validator:
     """Gives the loss all rows at once, since only it knows how it weighs and reduces them.
 
@@ -35,23 +33,11 @@ class Validator:
     the passes' losses are added if the loss is a sum, and else averaged by their counts of labels.
     """
 
-    recipe: Recipe
-    source: Source
-    metric: Metric | None
-    maximize: bool
-    rows_per_pass: int
-    is_sum: bool
-
-    @classmethod
-    def of(
-        cls,
-        recipe: Recipe,
-        source: Source,
-        metric: Metric | None,
-        maximize: bool,
-        module: nn.Module,
-    ) -> "Validator":
-        """Learn from one batch how much memory a row takes, and whether the loss is a sum."""
+    def __init__(
+        self, recipe: Recipe, source: Source, metric: Metric | None, sign: int, module: nn.Module
+    ) -> None:
+        self.recipe, self.source, self.metric, self.sign = recipe, source, metric, sign
+        # One batch shows how much memory a row takes, and whether the loss is a sum.
         size = source.sampling.batch_size
         rows = source.usable[:: max(len(source.usable) // size, 1)][:size]
         with seeded(recipe.seed, recipe.device), torch.no_grad():
@@ -59,9 +45,8 @@ class Validator:
             with _Observer() as seen:
                 single = recipe.forward(module, once)[0].item()
             double = recipe.forward(module, twice)[0].item()
-        rows_per_pass = max(len(rows) * _PASS_BYTES // seen.most_bytes, size)
-        is_sum = abs(double - 2 * single) < abs(double - single)
-        return cls(recipe, source, metric, maximize, rows_per_pass, is_sum)
+        self.rows_per_pass = max(len(rows) * _PASS_BYTES // seen.most_bytes, size)
+        self.is_sum = abs(double - 2 * single) < abs(double - single)
 
     def error(self, module: nn.Module, index: Indices) -> float:
         """The loss, or the metric with the sign that makes lower better."""
@@ -78,10 +63,8 @@ class Validator:
                 return Score(error, np.nan, len(index), np.nan)
             size = min(max(len(index) // _BLOCKS, 1), self.rows_per_pass)
             blocks = in_batches(index, size)
-            losses, sizes = (
-                self._block_losses(module, blocks, pair),
-                np.array([len(b) for b in blocks]),
-            )
+            losses = self._block_losses(module, blocks, pair)
+        sizes = np.array([len(block) for block in blocks])
         losses = losses * len(index) / sizes if self.is_sum else losses
         is_defined = np.isfinite(losses)  # a block may hold only ignored labels
         if not is_defined.any():
@@ -124,7 +107,7 @@ class Validator:
         outputs, targets = map_tensors(Tensor.cpu, pair)
         if not all(tensor.isfinite().all() for tensor in tensors_in(outputs)):
             return np.nan
-        return float(metric(outputs, targets)) * (-1 if self.maximize else 1)
+        return self.sign * float(metric(outputs, targets))
 
     def _block_losses(self, module: nn.Module, blocks: Sequence[Indices], pair: Any) -> Floats:
         sizes = [len(block) for block in blocks]
