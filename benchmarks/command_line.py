@@ -1,5 +1,6 @@
 """Whole processes: the hooke command beside scripts that do the same with scikit-learn."""
 
+import compileall
 import json
 import subprocess
 import sys
@@ -9,6 +10,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from _timing import faster, header, peak_megabytes, row, run_parts, timed
+
+import hooke
 
 HOOKE = str(Path(sys.executable).with_name("hooke"))
 GRID_SEARCH = """
@@ -85,4 +88,6 @@ def tables(data):
 
 
 if __name__ == "__main__":
+    # As pip does when it installs a package, and has done for the scripts' libraries.
+    compileall.compile_dir(Path(hooke.__file__).parent, quiet=1)
     run_parts(__doc__, commands, tables)

@@ -72,6 +72,10 @@ def test_the_main_job(fit, predict, hooke_command):
         < result["baselines"]["constant"]["rmse"]
     )
 
+    saved = hooke.load("hooke-out/model.hooke")  # with more networks than the tested blend
+    assert saved.ensemble is None
+    assert max(len(member.networks) for member in saved.model_.members) > 1
+
     new = make_table(2000, seed=1).assign(id=range(2000))
     said = predict(new[["kind", "id", "z", "x"]], "--keep", "id")
     assert said["id"].tolist() == list(range(2000))
@@ -139,6 +143,15 @@ def test_split_off_rows_return_to_the_fit_and_a_test_file_never_does(fit, predic
         assert (fit(frame, *LINEAR, "--test", "test.csv")["test"]["rmse"] > 90) == bool(shift)
         said.append(predict(inputs))
     assert said[0].equals(said[1])
+
+
+def test_scikit_learn_loads_without_what_fitting_never_uses():
+    code = (
+        "import sys; from hooke.cli._startup import import_sklearn; import_sklearn();"
+        "print({'pandas', 'scipy.stats'} & set(sys.modules));"
+        "from sklearn.utils import fixes; print(fixes.pd.Series([1, 2]).sum())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n3\n"
 
 
 def test_test_rows_play_no_part_in_the_choice(fit):

@@ -19,7 +19,7 @@ from hooke.analysis._dataset import (
     read_numbers,
     read_quantities,
 )
-from hooke.analysis._scores import Predictions, positive_class, predict_with_ends
+from hooke.analysis._scores import Predictions, positive_class, predict_with_ends, predictions_for
 from hooke.analysis._verdict import own_warnings
 from hooke.estimators import _files as files
 from hooke.tables._column import Spelling
@@ -29,7 +29,6 @@ from hooke.tables._labels import find_column, find_columns, match_column
 from hooke.tables._parsing import Finding
 from hooke.tables._reading import ReadOptions, TableFile
 from hooke.tables._records import Records
-from hooke.tables._targets import class_numbers
 
 
 def read_test_file(path: Path, options: ReadOptions, table: Table) -> Dataset:
@@ -206,26 +205,14 @@ class Applier:
         notes: list[str] = []
         data = _scored_rows(frame, lines, roles, how, classes, self.file.row_noun, notes)
         values = self._encode(data.inputs.without(roles.target))[0]
-        predicted, ends = predict_with_ends(self.model, values, data.exposures)
+        positive = origin.positive if origin else None
+        if positive is None:
+            positive = positive_class(data.y, data.weights, classes)
+        tested = predictions_for(self.model, values, data, np.arange(len(data)), classes, positive)
         if classes is None:
-            if predicted.shape[1] > 1:
-                raise ValueError("This model has several outputs; score it from Python.")
             data.check_targets(self.model.likelihood, self.file.row_noun)
-        elif unknown := int((class_numbers(data.y, classes) < 0).sum()):
+        elif unknown := int((tested.truth < 0).sum()):
             notes.append(
                 f"{counted(unknown, 'row')} of a class never seen in training count as wrong."
             )
-        positive = origin.positive if origin else None
-        tested = Predictions(
-            data.y,
-            predicted[:, 0] if classes is None else predicted,
-            data.weights,
-            np.arange(len(data)),
-            data.lines,
-            self.model.likelihood,
-            data.exposures,
-            ends,
-            classes,
-            positive_class(data.y, data.weights, classes) if positive is None else positive,
-        )
         return tested, self.notes + notes + own_warnings(tested)

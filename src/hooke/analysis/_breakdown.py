@@ -96,11 +96,10 @@ def as_json(tested: Predictions) -> dict[str, Any]:
         found["actual_count"], found["predicted_count"] = totals(tested)
     if tested.classes is None:
         return found
+    positive = None if tested.positive is None else tested.classes.tolist()[tested.positive]
     return found | {
         "auc": found.get("auc"),
-        "positive_class": None
-        if tested.positive is None
-        else tested.classes.tolist()[tested.positive],
+        "positive_class": positive,
         "thresholds": [row._asdict() for row in thresholds(tested)],
         "calibration": [
             {"predicted": own.predicted, "actual": own.actual, "rows": len(own.rows)}

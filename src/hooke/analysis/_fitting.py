@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hooke._common import Floats, HookeWarning, Indices
+from hooke._common import HookeWarning, Indices
 from hooke._likelihoods import Likelihood
 from hooke.analysis import _scores as scores
 from hooke.analysis import _splits as splits
@@ -154,7 +154,7 @@ class _Analyst:
         notes = verdict.warnings(tested, baselines)
         notes += warnings_about.table(self.table, self.encoding, self.rows)
         if test is not None:
-            notes += warnings_about.given_test(model, test, self.rows)
+            notes += warnings_about.given_test(model, test, tested)
         model.model_ = replace(model.model_, origin=self._origin(tested))
         return Analysis(self.table, model, method, tested, baselines, notes)
 
@@ -206,23 +206,14 @@ class _Analyst:
         self, model: Any, index: Indices, test: Dataset, clusters: Indices
     ) -> dict[str, Predictions]:
         """The model and each baseline on the `test` rows, having learnt from those at `index`."""
-        train, fitted = self.data.take(index), model.model_
-        likelihood = fitted.likelihood
-        predicted, ends = scores.predict_with_ends(
-            fitted, model.encode(test.inputs)[0], test.exposures
-        )
-        own = Predictions(
-            test.y,
-            self._aligned(model, predicted),
-            test.weights,
-            clusters,
-            test.lines,
-            likelihood,
-            test.exposures,
-            ends,
-            self.classes,
-            self.positive,
-        )
+
+        def said_by(one: Any) -> Predictions:
+            values = one.encode(test.inputs)[0]
+            return scores.predictions_for(
+                one.model_, values, test, clusters, self.classes, self.positive
+            )
+
+        train, own, likelihood = self.data.take(index), said_by(model), model.model_.likelihood
         if self.is_regression:
             best = likelihood.best_constant(train.y[:, None], train.weights)
             others = {"constant": np.repeat(likelihood.predictions(best), len(test))}
@@ -232,20 +223,10 @@ class _Analyst:
             others = {"constant": np.tile(counts / counts.sum(), (len(test), 1))}
         others["linear"] = own.predicted
         if (self.settings.model, self.settings.arguments) != ("linear", _RIDGE):
-            linear = self._fitted(index, _LINEAR, likelihood)
-            predicted = linear.predict_encoded(linear.encode(test.inputs)[0])
-            others["linear"] = self._aligned(linear, predicted)
+            others["linear"] = said_by(self._fitted(index, _LINEAR, likelihood)).predicted
         if self.is_regression and (last := splits.last_values(train, test)) is not None:
             others["last value"] = last
         return {"model": own} | {n: replace(own, predicted=p, ends=None) for n, p in others.items()}
-
-    def _aligned(self, model: Any, predicted: Floats) -> Floats:
-        """One value for each row, or a probability for each of the whole table's classes."""
-        if self.is_regression:
-            return predicted[:, 0]
-        probabilities = np.zeros((len(predicted), len(self.classes)))
-        probabilities[:, class_numbers(model.classes_, self.classes)] = predicted
-        return probabilities
 
 
 def _baseline(name: str, said: Predictions) -> Scores:

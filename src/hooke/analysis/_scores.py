@@ -12,6 +12,7 @@ from hooke._diagnostics import measure_name
 from hooke._likelihoods import Likelihood, SquaredError
 from hooke._losses import Quantile
 from hooke._statistics import TINY
+from hooke.analysis._dataset import Dataset
 from hooke.model._fitted import FittedModel
 from hooke.tables._targets import class_numbers
 
@@ -188,6 +189,27 @@ def predict_with_ends(
     usable = np.where(exposures > 0, exposures, 1.0)
     counts, ends = model.predict_with_interval(values, COVERAGE, exposure=usable)
     return counts / usable[:, None], ends[:, 0] * (exposures / usable)[:, None]
+
+
+def predictions_for(
+    model: FittedModel,
+    values: Floats,
+    rows: Dataset,
+    clusters: Indices,
+    classes: Any,
+    positive: int | None,
+) -> Predictions:
+    """`values` are the encoded inputs of `rows`. The model may lack some of the `classes`."""
+    found, ends = predict_with_ends(model, values, rows.exposures)
+    if classes is not None:
+        predicted = np.zeros((len(rows), len(classes)))
+        predicted[:, class_numbers(model.classes, classes)] = found
+    elif found.shape[1] > 1:
+        raise ValueError("This model has several outputs; score it from Python.")
+    else:
+        predicted = found[:, 0]
+    about = rows.weights, clusters, rows.lines, model.likelihood, rows.exposures
+    return Predictions(rows.y, predicted, *about, ends, classes, positive)
 
 
 def positive_class(labels: Any, weights: Floats, classes: Any) -> int | None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from hooke._common import counted
 from hooke.analysis._dataset import Dataset, Table
+from hooke.analysis._scores import Predictions
 from hooke.analysis._splits import mixes_series
 from hooke.estimators._task import is_in_order
 from hooke.search import TrainingData
@@ -49,11 +50,8 @@ def _order_notes(encoding: FrameEncoding, rows: TrainingData) -> list[str]:
     return []
 
 
-def given_test(model: Any, test: Dataset, rows: TrainingData) -> list[str]:
+def given_test(model: Any, test: Dataset, tested: Predictions) -> list[str]:
     notes = [f"In the test file: {finding.message()}" for finding in model.encode(test.inputs)[1]]
-    if rows.is_classification:
-        unknown = int(np.sum(targets.class_numbers(test.y, model.classes_) < 0))
-        notes += [f"The test file has {counted(unknown, 'row')} of a class never seen."] * bool(
-            unknown
-        )
+    if tested.classes is not None and (unknown := int((tested.truth < 0).sum())):
+        notes.append(f"The test file has {counted(unknown, 'row')} of a class never seen.")
     return notes

@@ -7,7 +7,7 @@ from typer import Option
 
 from hooke.cli import _options as options
 from hooke.cli._predict import Model, model_file
-from hooke.cli._terminal import say
+from hooke.cli._terminal import say, some
 
 _MOST_LISTED = 30
 
@@ -28,6 +28,5 @@ def export(
 
     graph = write_onnx(read(model_file(model)).model, out, level)
     for label, ends in (("Inputs", graph.inputs), ("Outputs", graph.outputs)):
-        more = f", and {len(ends) - _MOST_LISTED:,} more" * (len(ends) > _MOST_LISTED)
-        say(label, ", ".join(end.name for end in ends[:_MOST_LISTED]) + more)
+        say(label, some([end.name for end in ends], _MOST_LISTED))
     say("Wrote", str(out), wrap=False)

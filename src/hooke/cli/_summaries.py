@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 
 from hooke.analysis import _breakdown as breakdown
 from hooke.analysis._scores import Predictions, number, score_name, score_text, with_interval
-from hooke.cli._terminal import say
+from hooke.cli._terminal import say, some
 
 if TYPE_CHECKING:  # fitting loads scikit-learn, which evaluating does without
     from hooke.analysis._fitting import Analysis
 
-_MOST_NAMES, _MOST_WARNINGS, _MAIN_COLUMNS, _MOST_RATIOS, _MOST_MISTAKES = 14, 8, 5, 8, 5
+_MOST_WARNINGS, _MAIN_COLUMNS, _MOST_RATIOS, _MOST_MISTAKES = 8, 5, 8, 5
 _LONGEST_WARNING, _EVALUATE_INDENT = 400, 18
 
 
@@ -31,7 +31,7 @@ def show_fit(analysis: "Analysis", model_path: Path, report_path: Path) -> None:
         if name != roles.target:
             readings[wording.column_reading(column) if column.reason else column.kind].append(name)
     for k, (reading, names) in enumerate(readings.items()):
-        say("" if k else "Columns", f"{reading}: {_some(names)}")
+        say("" if k else "Columns", f"{reading}: {some(names)}")
     say("Result", wording.summary(analysis))
     scores = wording.score_table(analysis)
     cells = [["", *scores["this model"]]]
@@ -59,7 +59,7 @@ def _say_drivers(analysis: "Analysis") -> None:
 
     model, names = analysis.model, analysis.model.encoding_.column_names
     main = [names[j] for j in wording.main_columns(analysis, _MAIN_COLUMNS)]
-    say("Drivers", _some(main) or "no column stands out")
+    say("Drivers", some(main) or "no column stands out")
     if wording.has_rate_ratios(model):
         ratios = [
             f"{own.name} ×{number(wording.ratio(own.value), 4)}"
@@ -69,7 +69,7 @@ def _say_drivers(analysis: "Analysis") -> None:
         say("", f"Rate ratios, for one unit more: {', '.join(ratios) or 'all are 1'}")
     inputs = zip(model.encoding_.columns, model.get_support(), strict=True)
     if dropped := [column.name for column, is_read in inputs if not (is_read or column.reason)]:
-        say("", f"Not used, because {wording.why_unread(model)}: {_some(dropped)}")
+        say("", f"Not used, because {wording.why_unread(model)}: {some(dropped)}")
 
 
 def show_evaluation(tested: Predictions, when_fitted: Mapping[str, float]) -> None:
@@ -86,10 +86,8 @@ def show_evaluation(tested: Predictions, when_fitted: Mapping[str, float]) -> No
             before = "" if then is None else f"; {score_text(measure, then)} when fitted"
             line(score_name(measure, tested.likelihood), f"{value} ({interval}){before}")
     if tested.exposures is not None:
-        line(
-            "total",
-            "{} in the file, and {} predicted".format(*map(number, breakdown.totals(tested))),
-        )
+        actual, predicted = map(number, breakdown.totals(tested))
+        line("total", f"{actual} in the file, and {predicted} predicted")
     if tested.classes is None:
         return
     _say_table("thresholds", breakdown.threshold_table(tested), _EVALUATE_INDENT)
@@ -109,8 +107,3 @@ def _say_table(label: str, rows: Sequence[Sequence[str]], indent: int = 10) -> N
     for k, row in enumerate(rows):
         text = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
         say("" if k else label, text, wrap=False, indent=indent)
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
-    return ", ".join(names[:_MOST_NAMES]) + more

@@ -4,7 +4,7 @@ import re
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -19,6 +19,11 @@ def say(label: str, text: str, wrap: bool = True, indent: int = 10) -> None:
     width = min(shutil.get_terminal_size((120, 24)).columns, 120) if wrap else sys.maxsize
     lines = textwrap.wrap(printable(text), max(width - indent, 20), break_on_hyphens=False)
     print(label.ljust(indent) + f"\n{' ' * indent}".join(lines))
+
+
+def some(names: Sequence[str], most: int = 14) -> str:
+    """The first few, and how many more there are."""
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
 
 
 def warn(notes: Iterable[str]) -> None:

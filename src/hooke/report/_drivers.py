@@ -1,7 +1,6 @@
 """What drives the model: importances, effect curves with a sentence each, and coefficients."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -74,13 +73,8 @@ def _curves(analysis: Analysis, columns: list[int]) -> list[Figure]:
             )
         else:
             label = "mean predicted rate" if roles.exposure else "mean prediction"
-            is_quantile = isinstance(tested.likelihood, Quantile)
-            quantity = predicted_quantity(roles, tested.likelihood)
-            subject = (
-                f"the mean prediction of {quantity}"
-                if is_quantile
-                else f"the mean predicted {quantity}"
-            )
+            mean = "prediction of" if isinstance(tested.likelihood, Quantile) else "predicted"
+            subject = f"the mean {mean} {predicted_quantity(roles, tested.likelihood)}"
         sentence = describe_effect(effect, subject, is_probability=tested.classes is not None)
         draw, name = partial(draw_effect, effect, label), effect.column.name
         sheet = sheets[effect.column.kind]
@@ -96,7 +90,7 @@ def describe_effect(effect: Effect, subject: str, is_probability: bool = False) 
             f"On average {column.name} hardly moves {subject}. Similar columns may stand in for it "
             "in the saved model, or it may matter only together with others."
         )
-    height = _distinct_texts(means, "{:.1%}".format if is_probability else None)
+    height = [f"{mean:.1%}" for mean in means] if is_probability else _distinct_texts(means)
     top, bottom = int(means.argmax()), int(means.argmin())
     if column.kind == "category":
         labels = effect.labels
@@ -127,10 +121,8 @@ def _only_rises(values: Floats, slack: float) -> bool:
     return bool((np.maximum.accumulate(values) - values).max() <= slack)
 
 
-def _distinct_texts(values: Floats, form: Callable[[float], str] | None = None) -> list[str]:
+def _distinct_texts(values: Floats) -> list[str]:
     """With digits enough to show their range, even if it is small beside their size."""
-    if form:
-        return list(map(form, values))
     if not (values % 1).any() and np.abs(values).max() < 1e4:  # such as years and counts
         return [f"{value:.0f}" for value in values]
     digits = max(int(np.log10(np.abs(values).max() / np.ptp(values))) + 2, 3)
@@ -149,10 +141,8 @@ def _coefficients(analysis: Analysis) -> list[Part]:
     if has_many:
         quantity = "the odds of the class named"
     elif tested.classes is not None:
-        quantity, ratio_name = (
-            f"the odds that {analysis.table.roles.target} is '{model.classes_[1]}'",
-            "odds ratio",
-        )
+        quantity = f"the odds that {analysis.table.roles.target} is '{model.classes_[1]}'"
+        ratio_name = "odds ratio"
     bars = figure(
         partial(plots.coefficients, model, most=_MOST_BARS),
         "Signed coefficients",

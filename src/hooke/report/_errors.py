@@ -1,7 +1,6 @@
 """Where the model goes wrong on the test rows."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -36,16 +35,10 @@ def _against_actual(analysis: Analysis) -> Figure:
         return figure(
             draw, description, "Each dot is a test row. Those on the line are exactly right."
         )
-    names: dict[str, Any] = {"xlabel": "predicted rate", "ylabel": "actual rate"}
+    draw = partial(plots.calibration, tested.actual, tested.predicted, sample_weight=tested.weights)
     actual, predicted = map(number, breakdown.totals(tested))
     return figure(
-        partial(
-            plots.calibration,
-            tested.actual,
-            tested.predicted,
-            sample_weight=tested.weights,
-            **names,
-        ),
+        partial(draw, xlabel="predicted rate", ylabel="actual rate"),
         description,
         f"Each dot is a group of test rows with similar predictions. Over all of them {target} "
         f"adds up to {actual}, and the model predicted {predicted}.",
@@ -88,13 +81,9 @@ def _by_weight(analysis: Analysis) -> str:
 
 def _matrix(analysis: Analysis) -> Figure:
     tested = analysis.tested
+    draw = partial(plots.confusion_matrix, *breakdown.labels(tested), most=_MOST_IN_MATRIX)
     return figure(
-        partial(
-            plots.confusion_matrix,
-            *breakdown.labels(tested),
-            sample_weight=tested.weights,
-            most=_MOST_IN_MATRIX,
-        ),
+        partial(draw, sample_weight=tested.weights),
         "The confusion matrix",
         f"The test rows by actual and predicted class{_by_weight(analysis)}. The diagonal holds "
         f"the {tested.scores['accuracy'].value:.1%} that are right.",
