@@ -41,10 +41,10 @@ class Knots:
         # Counting the knots below a value is twice as fast as a binary search.
         is_past = values[:, None] >= self.places[:, 1:-1, None]
         below = is_past.sum(axis=1, dtype=np.min_scalar_type(width))
-        below = below + np.arange(0, self.places.size, width, np.int32)[:, None]
+        below = below + np.arange(0, self.places.size, width, dtype=np.int32)[:, None]
         start, stop = self.places.take(below), self.places.take(below + 1)
         beyond = ((values - start) / (stop - start)).astype(np.float32).clip(0)
         shares, knots = np.vstack([1 - beyond, beyond]), np.vstack([below, below + 1])
-        starts = np.arange(0, shares.size + 1, len(shares), np.int32)
+        starts = np.arange(0, shares.size + 1, len(shares), dtype=np.int32)
         parts = shares.T.ravel(), knots.T.ravel(), starts
         return sparse.csr_array(parts, (len(dense), self.places.size))

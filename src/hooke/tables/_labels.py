@@ -66,7 +66,7 @@ class LabelIndex:
         position = self._positions.get(text, self._positions.get(tidy(text)))
         if position is not None:
             return position
-        found = self._folded.get(fold(text)) or self._folded.get(fold_label(text), ())
+        found = self._folded.get(fold(text)) or self._folded.get(fold_label(text)) or set()
         return min(found) if len(found) == 1 else None
 
 
