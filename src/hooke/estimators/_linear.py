@@ -1,6 +1,5 @@
 """`LinearRegressor` and `LinearClassifier`."""
 
-import copy
 from typing import Any
 
 import numpy as np
@@ -22,8 +21,7 @@ from hooke.estimators._arguments import (
 from hooke.estimators._base import Estimator, Grid
 from hooke.estimators._classifier import Classifier
 from hooke.estimators._importance import hide_from_selectors
-from hooke.estimators._inputs import as_input_factors
-from hooke.estimators._linear_fit import LinearOptions, fit_linear
+from hooke.estimators._linear_fit import fit_linear
 from hooke.estimators._regressor import Regressor
 from hooke.estimators._task import Outcome, Task
 from hooke.model._member import first_layer_inputs
@@ -70,25 +68,12 @@ class _Linear(Estimator):
         return self.penalty in ("l2", "auto") and grid is None and self.budget is None
 
     def _fit(self, task: Task, grid: Grid, workers: Workers) -> Outcome:
-        penalty: Any = "l2" if self.penalty == "auto" and self.budget is not None else self.penalty
         if self._earlier:
-            if not isinstance(penalty.mean, _Linear):
+            if not isinstance(self.penalty.mean, _Linear):
                 raise ValueError("A linear model's prior needs a linear model as its mean.")
             if self._earlier.likelihood.has_log_link != task.likelihood.has_log_link:
                 raise ValueError("A prior's model needs a loss with the same link as this one's.")
-            penalty = copy.copy(penalty).set_params(mean=penalty.mean.coef_)
-        options = LinearOptions(
-            penalty,
-            grid,
-            self.cv,
-            self.rule,
-            self.budget,
-            as_input_factors(self.input_factors, task.encoding),
-            bool(self.standardize),
-            bool(self.fit_intercept),
-            self._earlier,
-        )
-        return fit_linear(task, options, workers)
+        return fit_linear(self, task, grid, workers)
 
     @property
     def coef_(self) -> Floats:

@@ -1,12 +1,15 @@
 """Fitting a linear model: its search, then its final weights."""
 
+import copy
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from hooke._common import Floats
+from hooke.estimators._base import Grid
+from hooke.estimators._inputs import as_input_factors
 from hooke.estimators._linear_members import as_member, input_matrix
 from hooke.estimators._task import Outcome, Task
 from hooke.linear import _summary as summary
@@ -17,79 +20,59 @@ from hooke.linear._solver import Coefficients, LinearProblem, LinearSolver
 from hooke.model._fitted import FittedModel
 from hooke.model._member import Member
 from hooke.model._record import BlendEntry, Record
-from hooke.penalties import GaussianPrior, Penalty, as_penalty
-from hooke.search import Trial, Validation, Workers, best_trial, is_clearly_lower, search
+from hooke.penalties import GaussianPrior, as_penalty
+from hooke.search import Trial, Workers, best_trial, is_clearly_lower, search
 
 AUTO_PENALTIES = ("l2", "l1", "inputs")
 _EXTREME_TARGET = 1e140
 """The squares of targets that are larger, or smaller than its inverse, leave a float's range."""
 
 
-@dataclass(frozen=True)
-class LinearOptions:
-    """The estimator's arguments, checked."""
-
-    penalty: str | Penalty
-    grid: float | Sequence[float] | None
-    cv: Any
-    rule: str
-    budget: float | None
-    column_factors: Floats
-    standardize: bool
-    fit_intercept: bool
-    earlier: FittedModel | None = None
-    """The model whose weights are the prior's mean."""
-
-
-def fit_linear(task: Task, options: LinearOptions, workers: Workers) -> Outcome:
-    fit, grid = _Fit(task, options), options.grid
-    if options.budget is not None:
-        [(name, solver)] = fit.solvers.items()
-        return fit.finished(name, *meet_budget(solver, options.budget))
-    if isinstance(grid, float) and len(fit.solvers) == 1:
-        [(name, solver)] = fit.solvers.items()
-        return fit.finished(name, grid, solver.fit(np.array([grid])))
-    outcome = fit.searched(workers)
-    if options.earlier and grid is None:
-        return _kept_unless_beaten(task, outcome, options.earlier)
-    return outcome
+def fit_linear(estimator: Any, task: Task, grid: Grid, workers: Workers) -> Outcome:
+    """By the estimator's arguments, which are checked."""
+    fit, earlier = _Fit(estimator, task), estimator._earlier
+    [(name, solver), *others] = fit.solvers.items()
+    if estimator.budget is not None:
+        return fit.finished(name, *meet_budget(solver, estimator.budget))
+    if isinstance(grid, float) and not others:
+        return fit.finished(name, grid, solver.fit(grid))
+    outcome = fit.searched(estimator.cv, grid, estimator.rule, workers)
+    return _kept_unless_beaten(task, outcome, earlier) if earlier and grid is None else outcome
 
 
 class _Fit:
     """One problem, and a solver for each penalty that was asked for."""
 
-    def __init__(self, task: Task, options: LinearOptions) -> None:
-        self.task, self.options, encoding, data = task, options, task.encoding, task.data
+    def __init__(self, estimator: Any, task: Task) -> None:
+        self.task, encoding, data, earlier = task, task.encoding, task.data, estimator._earlier
+        penalty = estimator.penalty
+        if earlier:
+            penalty = copy.copy(penalty).set_params(mean=penalty.mean.coef_)
         size = np.abs(data.targets if data.weights.all() else data.targets[data.weights > 0]).max()
         if size > _EXTREME_TARGET or 0 < size < 1 / _EXTREME_TARGET:
             raise ValueError(f"Targets of size {size:.0e} are too extreme to square. Rescale them.")
-        prior = options.penalty if isinstance(options.penalty, GaussianPrior) else None
+        prior = penalty if isinstance(penalty, GaussianPrior) else None
         n_outputs = task.likelihood.n_outputs(data.targets)
         self.whitening = whitening = Whitening.of(prior, len(encoding.sources), n_outputs)
-        factors = options.column_factors[encoding.sources]
+        factors = as_input_factors(estimator.input_factors, encoding)[encoding.sources]
         if whitening.root is not None and (factors != 1).any():
             raise ValueError("input_factors cannot be combined with a full covariance.")
         inputs = input_matrix(encoding, data.inputs)
         self.means: Floats | None = None
         """What stands in for missing values, where the prior needs that settled beforehand."""
-        if options.earlier:
-            self.means = np.append(options.earlier.lead.features.means, np.zeros(encoding.n_levels))
+        if earlier:
+            self.means = np.append(earlier.lead.features.means, np.zeros(encoding.n_levels))
         elif whitening.mixes_inputs:
             used = np.flatnonzero(data.weights)
             self.means = inputs.mean_and_spread(used, data.weights[used])[0]
         inputs, offsets = whitening.transform(
             inputs if self.means is None else inputs.filled(self.means)
         )
-        is_scaled = encoding.is_number & (options.standardize and prior is None)
-        self.problem = LinearProblem(
-            task.without_validation(),
-            inputs,
-            task.likelihood,
-            offsets,
-            options.fit_intercept,
-            is_scaled,
-        )
-        asked: Sequence[Any] = AUTO_PENALTIES if options.penalty == "auto" else [options.penalty]
+        is_scaled = encoding.is_number & (bool(estimator.standardize) and prior is None)
+        rows, has_bias = task.without_validation(), bool(estimator.fit_intercept)
+        self.problem = LinearProblem(rows, inputs, task.likelihood, offsets, has_bias, is_scaled)
+        automatic = AUTO_PENALTIES if estimator.budget is None else ["l2"]
+        asked: Sequence[Any] = automatic if penalty == "auto" else [penalty]
         self.asked = {as_penalty(penalty).name: penalty for penalty in asked}
         factors = factors * whitening.precisions
         self.solvers = {
@@ -97,16 +80,12 @@ class _Fit:
             for name, penalty in self.asked.items()
         }
 
-    def _validation(self) -> Validation:
-        data, cv = self.task.data, self.options.cv
-        is_ridge = all(solver.is_ridge for solver in self.solvers.values())
-        if is_ridge and cv is None and data.groups is None and data.n_independent > 2:
-            return self.task.leaving_one_out()
-        return self.task.validation(cv)
-
-    def searched(self, workers: Workers) -> Outcome:
-        grid, rule = self.options.grid, self.options.rule
-        self.problem.validation = validation = self._validation()
+    def searched(self, cv: Any, grid: Grid, rule: str, workers: Workers) -> Outcome:
+        task, is_ridge = self.task, all(solver.is_ridge for solver in self.solvers.values())
+        is_exact = is_ridge and cv is None and task.data.groups is None
+        is_exact = is_exact and task.data.n_independent > 2
+        validation = task.leaving_one_out() if is_exact else task.validation(cv)
+        self.problem.validation = validation
         workers.share(self.problem)
         gammas = [grid] if isinstance(grid, float) else grid
         trials = [Trial(n, s, *search(s, gammas, rule, workers)) for n, s in self.solvers.items()]
@@ -117,7 +96,7 @@ class _Fit:
         models = [score.model for score in trial.scores] if validation.splits else []
         if models and not trial.solver.is_ridge:
             trial.solver.start_from(gamma, models)
-        outcome = self.finished(trial.name, gamma, trial.solver.fit(np.array([gamma])), trial)
+        outcome = self.finished(trial.name, gamma, trial.solver.fit(gamma), trial)
         record = outcome.record
         record = replace(
             record,
@@ -154,7 +133,7 @@ class _Fit:
             evidence=evidence,
             posterior=posterior,
         )
-        return Outcome([self._member(Coefficients.of(design, weights, fits.biases[0]))], record)
+        return Outcome([self._member(Coefficients.along(design, fits)[0])], record)
 
     def _member(self, found: Coefficients) -> Member:
         means = found.means if self.means is None else self.means

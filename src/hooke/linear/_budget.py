@@ -22,7 +22,7 @@ def meet_budget(solver: LinearSolver, budget: float) -> tuple[float, Fits]:
 
     def excess_at(log_gamma: float) -> float:
         if log_gamma not in found:
-            found[log_gamma] = solver.fit(np.exp([log_gamma]))
+            found[log_gamma] = solver.fit(float(np.exp(log_gamma)))
         return excess(found[log_gamma])
 
     # R(w) falls as γ rises, so step by decades to a bracket.
@@ -32,7 +32,7 @@ def meet_budget(solver: LinearSolver, budget: float) -> tuple[float, Fits]:
     while excess_at(low := high - _DECADE) <= 0:
         high = low
         if low < start - _MOST_DECADES * _DECADE:
-            unpenalised = solver.fit(np.zeros(1))
+            unpenalised = solver.fit(0.0)
             return 0.0, unpenalised if excess(unpenalised) <= 0 else found[low]
     has_jumps = solver.problem.likelihood.kink
     root = brentq(excess_at, low, high, xtol=1e-7 if has_jumps else 1e-12)

@@ -1,7 +1,7 @@
 """The training rows of a linear model, centred and scaled."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from hooke._common import Floats, Indices, Mask, lazy, row_blocks
 from hooke._likelihoods import Likelihood
 from hooke._statistics import CONSTANT
-from hooke.linear._matrix import Matrix, take_rows
+from hooke.linear._matrix import Matrix, divided, take_rows
 from hooke.linear._moments import Moments
 
 _SINGLE_RANGE = 1e12
@@ -148,37 +148,30 @@ class Design:
 
     @lazy
     def matrix(self) -> Matrix:
-        inputs, (places, _) = self.all_inputs, self.all_inputs.places
         dtype: type = float
         if self.is_rough:
             row = self.null_curvature * self.total / len(self.index)
             sizes = np.append(self.mean_squares[self.mean_squares > 0], row)
             dtype = np.float32 if np.abs(np.log(sizes)).max() < np.log(_SINGLE_RANGE) else float
-        width = inputs.dense.shape[1]
-        order: Any = "F" if self.is_read_by_column and width > len(self.index) else "C"
-        values = np.empty((len(self.index), width), dtype, order)
-        center, inverse = self.center[places], 1 / self.scale[places]
-        for block in row_blocks(len(values), width, 1 << 16):
-            rows = take_rows(inputs.dense, self.index[block])
-            np.multiply(rows - center, inverse, out=values[block], casting="same_kind")
+        is_wide = self.all_inputs.dense.shape[1] > len(self.index)
+        found = self.standardize(
+            self.index, dtype, "F" if self.is_read_by_column and is_wide else "C"
+        )
+        return found if found.sparse is None else replace(found, sparse=found.sparse.tocsc())
+
+    def standardize(self, rows: Indices, dtype: type = float, order: Any = "C") -> Matrix:
+        """Any rows of the data set, scaled as the training rows are."""
+        inputs, (dense, own) = self.all_inputs, self.all_inputs.places
+        values: Floats = np.empty((len(rows), inputs.dense.shape[1]), dtype, order)
+        center, inverse = self.center[dense], 1 / self.scale[dense]
+        for block in row_blocks(*values.shape, 1 << 16):
+            raw = take_rows(inputs.dense, rows[block])
+            np.multiply(raw - center, inverse, out=values[block], casting="same_kind")
         if inputs.sparse is None:
             return Matrix(values)
-        own = Matrix(values, take_rows(inputs.sparse, self.index), inputs.is_sparse)
-        scaled = own.divided_sparse(self.scale).astype(dtype, copy=False).tocsc()
-        return Matrix(values, scaled, inputs.is_sparse, self._sparse_offsets.astype(dtype))
-
-    @lazy
-    def _sparse_offsets(self) -> Floats:
-        return (self.center / self.scale)[self.all_inputs.places[1]]
-
-    def standardize(self, rows: Indices) -> Matrix:
-        """Any rows of the data set, scaled as the training rows are."""
-        raw, (places, _) = self.all_inputs.rows(rows), self.all_inputs.places
-        values = raw.dense - self.center[places]
-        values *= 1 / self.scale[places]
-        if raw.sparse is None:
-            return Matrix(values)
-        return Matrix(values, raw.divided_sparse(self.scale), raw.is_sparse, self._sparse_offsets)
+        scaled = divided(take_rows(inputs.sparse, rows), self.scale[own]).astype(dtype, copy=False)
+        offsets: Floats = (self.center[own] / self.scale[own]).astype(dtype)
+        return Matrix(values, scaled, inputs.is_sparse, offsets)
 
     @lazy
     def _validation_matrix(self) -> Matrix:

@@ -21,7 +21,7 @@ _GOLDEN = (5**0.5 - 1) / 2
 def outputs_of(matrix: Matrix, theta: Floats, dtype: Any = float) -> Floats:
     """Column by column in memory, which makes sums over the outputs fast."""
     theta = theta.astype(dtype, copy=False)
-    outputs = np.asfortranarray(matrix @ theta[:-1])
+    outputs = matrix @ theta[:-1]
     outputs += theta[-1]
     return outputs
 
@@ -29,7 +29,9 @@ def outputs_of(matrix: Matrix, theta: Floats, dtype: Any = float) -> Floats:
 def pull_back(matrix: Matrix, slopes: Floats, has_bias: bool) -> Floats:
     """A gradient by the outputs, as one by ``θ``."""
     sums = column_sums(slopes)
-    return np.vstack([matrix.transposed_times(slopes, sums), sums * has_bias], dtype=float)
+    gradient = np.empty((matrix.shape[1] + 1, len(sums)), order="F")
+    gradient[:-1], gradient[-1] = matrix.transposed_times(slopes, sums), sums * has_bias
+    return gradient
 
 
 @dataclass(frozen=True, eq=False)

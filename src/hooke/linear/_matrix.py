@@ -90,7 +90,7 @@ class Matrix:
         if self.sparse is None:
             return _product(self.dense.T, right)
         own = right[self.places[1]].astype(self.sparse.dtype, copy=False)
-        result = self.sparse @ own
+        result = np.asfortranarray(self.sparse @ own)
         if self.offsets is not None:
             result -= self.offsets @ own
         if self.dense.shape[1]:
@@ -103,8 +103,8 @@ class Matrix:
             return _product(self.dense, right)
         transposed = self._transposed_by_row if right.shape[1] > 1 else self.transposed_sparse
         own = transposed @ right.astype(self.sparse.dtype, copy=False)
-        own = own.astype(np.result_type(own, right), copy=False)
-        own -= self.offsets[:, None] * (column_sums(right) if sums is None else sums)
+        own = own.astype(np.result_type(own, right), "F", copy=False)
+        own -= ((column_sums(right) if sums is None else sums)[:, None] * self.offsets).T
         return self.joined(_product(self.dense, right), own) if self.dense.shape[1] else own
 
     @lazy
@@ -182,13 +182,8 @@ class Matrix:
         return sizes * is_wanted
 
     def divided(self, scale: Floats) -> "Matrix":
-        dense = self.dense / scale[self.places[0]]
-        return replace(self, dense=dense, sparse=self.divided_sparse(scale))
-
-    def divided_sparse(self, scale: Floats) -> Any:
-        if self.sparse is None:
-            return None
-        return self._with_data(self.sparse.data / scale[self.places[1]][self.sparse.indices])
+        own = None if self.sparse is None else divided(self.sparse, scale[self.places[1]])
+        return replace(self, dense=self.dense / scale[self.places[0]], sparse=own)
 
     def mean_and_spread(self, index: Indices, weights: Floats) -> tuple[Floats, Floats]:
         """Of each column in the rows `index`, without its missing values."""
@@ -206,13 +201,16 @@ class Matrix:
         """With `means` in place of missing values."""
         dense, own = np.where(np.isnan(self.dense), means[self.places[0]], self.dense), self.sparse
         if own is not None and (is_missing := np.isnan(own.data)).any():
-            own = self._with_data(
-                np.where(is_missing, means[self.places[1]][own.indices], own.data)
-            )
+            own = own.copy()
+            own.data[is_missing] = means[self.places[1]][own.indices[is_missing]]
         return replace(self, dense=dense, sparse=own)
 
-    def _with_data(self, data: Floats) -> Any:
-        return sparse.csr_array((data, self.sparse.indices, self.sparse.indptr), self.sparse.shape)
+
+def divided(rows: Any, scale: Floats) -> Any:
+    """A CSR matrix, with each column divided by its scale."""
+    return sparse.csr_array(
+        (rows.data / scale[rows.indices], rows.indices, rows.indptr), rows.shape
+    )
 
 
 def take_rows(values: Any, rows: Indices) -> Any:

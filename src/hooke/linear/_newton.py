@@ -33,7 +33,7 @@ _SHORTEST = 1e-12
 _HARMLESS = 1e-6
 """A promised gain below this share of E may be rounding error, if no step can deliver it."""
 _LEAST_CAUTION = 1e-9
-_LOOSE, _LOOSE_STEP = 1e-2, 5e-2
+_LOOSE, _LOOSE_STEP = 1e-2, 0.15
 _ROUGH = 1e-9
 """A tolerance above this is for validation."""
 

@@ -54,15 +54,11 @@ class Coefficients(NamedTuple):
     intercept: Floats
 
     @classmethod
-    def of(cls, design: Design, weights: Floats, biases: Floats) -> "Coefficients":
-        return cls.along(design, weights[None], biases[None])[0]
-
-    @classmethod
-    def along(cls, design: Design, weights: Floats, biases: Floats) -> list["Coefficients"]:
+    def along(cls, design: Design, fits: Fits) -> list["Coefficients"]:
         """For each strength of a path."""
         means, sizes = design.mean_and_spread[0] * design.magnitudes, design.magnitudes
-        slopes = weights / (design.scale * sizes)[:, None]
-        intercepts = biases - (design.center * sizes) @ slopes
+        slopes = fits.weights / (design.scale * sizes)[:, None]
+        intercepts = fits.biases - (design.center * sizes) @ slopes
         return [cls(means, *pair) for pair in zip(slopes, intercepts, strict=True)]
 
 
@@ -182,22 +178,24 @@ class LinearSolver:
 
     def coefficients(self, gamma: float) -> Coefficients:
         """The model on all rows at one strength."""
-        fits = self.fit(np.array([gamma]))
-        return Coefficients.of(self.whole, fits.weights[0], fits.biases[0])
+        return Coefficients.along(self.whole, self.fit(gamma))[0]
 
-    def fit(self, gammas: Floats) -> Fits:
-        """On all rows, at descending strengths."""
-        accuracy = _FOLD if self.is_rough else _FINAL
+    def fit(self, gamma: float) -> Fits:
+        """On all rows."""
         if self.is_ridge:
-            return self.spectrum(gammas[-1], self.is_rough).fits(self.whole, gammas)
-        design, shrinkage = self.whole, self.whole_shrinkage
-        is_cold = not self._is_warm(None, gammas[0])
-        if shrinkage.share and gammas[-1] > 0 and is_cold and paths.is_screened(design, shrinkage):
+            return self.spectrum(gamma, self.is_rough).fits(self.whole, np.array([gamma]))
+        design, shrinkage, above = (
+            self.whole,
+            self.whole_shrinkage,
+            self._starts.get(None, [0.0])[0],
+        )
+        is_cold = not gamma / 3 <= above <= 30 * gamma
+        if shrinkage.share and gamma > 0 and is_cold and paths.is_screened(design, shrinkage):
             # A cold start far down the path would make most inputs candidates at once.
             lead_in = grids.zeroing_gamma(self._entry_strengths) * 0.6 ** np.arange(1, 40)
-            if len(lead_in := lead_in[lead_in > gammas[0]]):
-                self._warm_path(None, design, shrinkage, lead_in, _LEAD_IN)
-        return self._warm_path(None, design, shrinkage, gammas, accuracy)
+            if len(lead_in := lead_in[lead_in > gamma]):
+                self._warm_path(None, design, lead_in, _LEAD_IN)
+        return self._warm_path(None, design, np.array([gamma]), _FOLD if self.is_rough else _FINAL)
 
     def start_from(self, gamma: float, models: Sequence[Coefficients]) -> None:
         """Let `fit` begin at the mean of the folds' models, which is close to its answer."""
@@ -211,17 +209,10 @@ class LinearSolver:
             biases = design.constant
         self._starts[None] = gamma, np.vstack([weights, biases])
 
-    def _is_warm(self, split: int | None, gamma: float) -> bool:
-        return split in self._starts and 0 < gamma / 3 <= self._starts[split][0] <= 30 * gamma
-
     def _warm_path(
-        self,
-        split: int | None,
-        design: Design,
-        shrinkage: Shrinkage,
-        gammas: Floats,
-        accuracy: Accuracy,
+        self, split: int | None, design: Design, gammas: Floats, accuracy: Accuracy
     ) -> Fits:
+        shrinkage = self.whole_shrinkage if split is None else self._shrinkage(design)
         above, start = self._starts.get(split, (0.0, None))
         if start is None or above < gammas[0] / 3 or gammas[0] == 0:
             start = paths.null_model(design)
@@ -295,15 +286,11 @@ class LinearSolver:
 
     def _validate(self, split: int, gammas: Floats) -> list[Score]:
         design, index = self._design(split), self.problem.splits[split].validation
-        shrinkage = self._shrinkage(design)
-        if (
-            len(index) >= _ENOUGH_TO_JUDGE
-            and self.problem.validation.likelihood == design.likelihood
-        ):
-            design.validation = index
-        fits = self._warm_path(split, design, shrinkage, gammas, _FOLD)
-        stacked = np.ascontiguousarray(fits.weights.swapaxes(0, 1).reshape(design.shape[1], -1))
         scored, trained = self.problem.validation.likelihood, design.likelihood
+        if len(index) >= _ENOUGH_TO_JUDGE and scored == trained:
+            design.validation = index
+        fits = self._warm_path(split, design, gammas, _FOLD)
+        stacked = np.ascontiguousarray(fits.weights.swapaxes(0, 1).reshape(design.shape[1], -1))
         # Errors are summed relative to a constant's, so that their squares stay in range.
         sums, size = np.zeros((2, len(gammas))), design.null_error / design.total or 1.0
         width = max(design.all_inputs.dense.shape[1], stacked.shape[1])
@@ -325,7 +312,7 @@ class LinearSolver:
         mean, square = sums / total
         with np.errstate(over="ignore", invalid="ignore"):
             spreads = standard_error(square - mean**2, len(index)) * size
-        models = Coefficients.along(design, fits.weights, fits.biases)
+        models = Coefficients.along(design, fits)
         columns = (mean * size).tolist(), fits.train_error.tolist(), spreads.tolist(), models
         return [
             Score(error, train, total, spread, None, own)
