@@ -164,7 +164,7 @@ class Design:
         inputs, (dense, own) = self.all_inputs, self.all_inputs.places
         values: Floats = np.empty((len(rows), inputs.dense.shape[1]), dtype, order)
         center, inverse = self.center[dense], 1 / self.scale[dense]
-        for block in row_blocks(*values.shape, 1 << 16):
+        for block in row_blocks(len(rows), values.shape[1], 1 << 16):
             raw = take_rows(inputs.dense, rows[block])
             np.multiply(raw - center, inverse, out=values[block], casting="same_kind")
         if inputs.sparse is None:
