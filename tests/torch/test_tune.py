@@ -114,6 +114,11 @@ def test_a_shared_module_whose_weights_a_hook_computes_is_copied():
     assert not torch.equal(found.model.weight_g.cpu(), module.weight_g)
 
 
+def test_a_lazy_module_is_refused_with_the_way_out():
+    with pytest.raises(ValueError, match="Run the module on one batch first"):
+        tune(lambda: nn.LazyLinear(3), classes())
+
+
 def test_an_interrupted_search_resumes(tmp_path):
     calls = []
 

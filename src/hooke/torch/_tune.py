@@ -306,7 +306,8 @@ def _one_thread() -> None:
 
 
 def _addresses(module: nn.Module) -> set[int]:
-    return {tensor.data_ptr() for tensor in (*module.parameters(), *module.buffers())} - {0}
+    tensors = (*module.parameters(), *module.buffers())
+    return {tensor.data_ptr() for tensor in tensors if not nn.parameter.is_lazy(tensor)} - {0}
 
 
 def _examined(recipe: Recipe, source: Source) -> tuple[Recipe, float]:
