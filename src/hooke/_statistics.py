@@ -42,16 +42,17 @@ def _moments(blocks: Iterable[tuple[Floats, Floats]]) -> Floats:
     squares: Any = 0.0
     for values, weights in blocks:
         # Not BLAS, whose last digits depend on its threads; training would magnify them.
-        weighted, values = partial(np.einsum, "i,ij->j", weights), np.asarray(values, float)
-        weight, sums, known = weights.sum(), weighted(values), None
-        if np.isnan(sums).any():
-            values = np.where(known := ~np.isnan(values), values, 0)
-            weight, sums = weighted(known), weighted(values)
-        origin = sums / (weight + TINY)
-        values = values - origin if known is None else (values - origin) * known
-        rest = weighted(values) / (weight + TINY)  # the rounding error of the first sum
-        apart, share = origin + rest - mean, weight / (total + weight + TINY)
-        own = weighted(np.square(values, out=values)) - weight * rest**2
+        weighted, origin = partial(np.einsum, "i,ij->j", weights), mean
+        # Sums are about the mean so far. Until that has weight, a first pass finds an origin.
+        for _ in range(1 if np.all(2 * total > weights.sum()) else 2):
+            centred = np.subtract(values, origin, dtype=float)
+            weight, sums = weights.sum(), weighted(centred)
+            if np.isnan(sums).any():
+                centred[missing := np.isnan(values)] = 0
+                weight, sums = weighted(~missing), weighted(centred)
+            origin = origin + (rest := sums / (weight + TINY))
+        apart, share = origin - mean, weight / (total + weight + TINY)
+        own = weighted(np.square(centred, out=centred)) - weight * rest**2
         squares = squares + own + apart**2 * (total * share)
         mean, total = mean + apart * share, total + weight
     return np.array([mean, np.sqrt(np.maximum(squares, 0) / (total + TINY))])

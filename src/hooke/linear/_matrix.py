@@ -130,7 +130,7 @@ class Matrix:
         """``(x − offset)² − offset²``, transposed, which is as sparse as the values."""
         values = self.sparse.tocsc()
         squares = values.data * (values.data - 2 * np.repeat(self.offsets, np.diff(values.indptr)))
-        return sparse.csc_array((squares, values.indices, values.indptr), values.shape).tocsr().T
+        return sparse.csr_array((squares, values.indices, values.indptr), values.shape[::-1])
 
     def rows(self, index: Indices) -> "Matrix":
         own = None if self.sparse is None else take_rows(self.sparse, index)

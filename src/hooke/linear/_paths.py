@@ -217,9 +217,9 @@ def _screened(
 
 
 def _working_set(theta: Floats, entries: Floats, needed: Mask, gamma: float) -> Indices:
-    """The inputs in use, and those nearest to entering: at most about half as many again."""
+    """The inputs in use, and those nearest to entering: at most about twice as many."""
     chosen = theta[:-1].any(axis=1) | needed
-    n_likely = min(int((entries > 0.8 * gamma).sum()), int(1.5 * chosen.sum()) + 60)
+    n_likely = min(int((entries > 0.8 * gamma).sum()), 2 * int(chosen.sum()) + 60)
     n_likely = min(max(n_likely, 10), len(entries))
     chosen[np.argpartition(-entries, n_likely - 1)[:n_likely]] = True
     return np.flatnonzero(chosen)
