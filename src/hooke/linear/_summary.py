@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -54,20 +56,21 @@ def path_from_folds(
     splits = solver.problem.splits[: solver.n_splits]
     shares = np.array([design.all_weights[split.train].sum() for split in splits]) / design.total
     folds = list(zip(*(table[g] for g in gammas.tolist()), strict=True))
-    is_read = np.zeros(final.shape, bool)
-    for score in chain(*folds):
-        is_read |= score.model.slopes != 0
-    read = np.flatnonzero(is_read.any(axis=1))
-    mean, votes = np.zeros((2, len(gammas), len(read), final.shape[1]))
+    read: Any = slice(None)
+    if is_sparse := solver.penalty.sparse:
+        is_read = reduce(np.logical_or, (score.model.slopes != 0 for score in chain(*folds)))
+        read = np.flatnonzero(is_read.any(axis=1))
+    mean, votes = np.zeros((2, len(gammas), *final[read].shape))
     for scores, share in zip(folds, shares, strict=True):
-        path = np.array([score.model.slopes.take(read, axis=0) for score in scores])
         # A fold with a share of the rows bears that share of the penalty.
-        slopes = _interpolated(path, gammas, share * gammas)
-        mean += slopes * (share / shares.sum())
-        votes += (slopes != 0) * (share / shares.sum())
+        mixing = _interpolation(gammas, share * gammas) * (share / shares.sum())
+        slopes = np.tensordot(mixing, np.array([score.model.slopes[read] for score in scores]), 1)
+        mean += slopes
+        if is_sparse:
+            votes += (slopes != 0) * (share / shares.sum())
     mean *= np.nan_to_num(design.scale * design.magnitudes, posinf=0)[read, None]
     weights = np.zeros((len(gammas), *final.shape))
-    weights[:, read] = mean * (votes >= 0.5) if solver.penalty.sparse else mean
+    weights[:, read] = mean * (votes >= 0.5) if is_sparse else mean
     weights[gammas == gamma] = final
     if not len(found.values):
         typical = design.total * design.null_curvature * design.mean_squares.mean()
@@ -77,14 +80,16 @@ def path_from_folds(
     return _as_path(gammas, weights, counts)
 
 
-def _interpolated(path: Floats, gammas: Floats, wanted: Floats) -> Floats:
+def _interpolation(gammas: Floats, wanted: Floats) -> Floats:
+    """The matrix that takes a path at `gammas` to one at the `wanted` strengths."""
     places = np.interp(wanted, gammas, np.arange(len(gammas)))
     below = places.astype(int)
     above = np.minimum(below + 1, len(gammas) - 1)
     # Across a wide step a straight line would revive weights that were zero long before.
     is_wide = gammas[above] > _WIDEST_STEP * gammas[below]
-    parts = np.where(is_wide, np.ceil(places - below), places - below)[:, None, None]
-    return path[below] * (1 - parts) + path[above] * parts
+    parts = np.where(is_wide, np.ceil(places - below), places - below)[:, None]
+    each = np.eye(len(gammas))
+    return each[below] * (1 - parts) + each[above] * parts
 
 
 def _as_path(gammas: Floats, weights: Floats, counts: Floats) -> WeightPath:

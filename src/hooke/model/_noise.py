@@ -52,7 +52,7 @@ class PredictionTerms(NamedTuple):
     def logs(self, predictions: Floats, disagreement: Floats) -> Floats:
         """Of shape (outputs, rows, 2). Unlike ramps, they go on growing past the held-out rows."""
         heights = np.maximum(predictions - self.floor, 0)
-        return np.log(np.array([heights, disagreement]).T + self.offsets[:, None])
+        return np.log(np.stack([heights, disagreement]).T + self.offsets[:, None])
 
 
 @dataclass(frozen=True, eq=False)
