@@ -314,7 +314,14 @@ def test_dates_written_as_numbers_are_dates(name, as_cell):
 
 @pytest.mark.parametrize(
     ("name", "first"),
-    [("salary", 43466), ("sales_to_date", 43466), ("per_day", 43466), ("day", 1), ("date", 99000)],
+    [
+        ("salary", 43466),
+        ("sales_to_date", 43466),
+        ("time", 43466),
+        ("per_day", 43466),
+        ("day", 1),
+        ("date", 99000),
+    ],
 )
 def test_other_numbers_are_no_dates(name, first):
     assert fitted([first + 17 * (k % 30) for k in range(60)], name)[1].kind == "number"

@@ -23,7 +23,7 @@ _POSTAL_NAME = re.compile(
 )
 _DATE_NAME = re.compile(
     r"(?i)(?<!to[ _-])(?<![a-z])(date|dob|timestamp|fecha|дата)(?![a-z])|datum$|日付|日期"
-    r"|^(day|week|month|period|time|when|created|updated)$|ed[ _](at|on)$"
+    r"|^(day|week|month|when|created|updated)$|ed[ _](at|on)$"
 )
 _DATE_DIGITS = re.compile(r"\s*[1-9]\d{4,7}(\.\d*)?\s*")
 _LAST_DAY = 47_482
