@@ -188,7 +188,8 @@ class _Analyst:
         arguments |= {"cv": splits.validation_splits(data), "column_types": self.types}
         arguments |= {"loss": loss} if loss and self.is_regression else {}
         model = kinds[self.table.roles.task](**arguments, **self.settings.running)
-        return model.fit(data.inputs, data.y, data.weights, data.groups)
+        weights = data.weights if data.exposures is None else data.weights / data.exposures
+        return model.fit(data.inputs, data.y, weights, data.groups, data.exposures)
 
     def _refit(self, model: Any) -> None:
         """On all rows, reading the columns as the training rows did."""

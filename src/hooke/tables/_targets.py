@@ -41,7 +41,7 @@ def stray_target_note(target: Floats, row_names: Any, noun: str) -> str | None:
     listed = ", ".join(f"{target[i]:g} in {noun} {row_names[i]}" for i in strays)
     return (
         f"The target has {counted(len(strays), 'value')} far from all others: {listed}. "
-        "Check it: the default blend leaves out a likely typing error, but other models fit it."
+        "Check it: a default model leaves out a likely typing error, but a chosen penalty fits it."
     )
 
 
