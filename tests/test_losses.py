@@ -185,7 +185,7 @@ def test_the_search_follows_the_scale_of_targets_and_weights(loss, penalty):
     X, y, weights = amounts(60, 4)
     plain = LinearRegressor(penalty, loss=loss, cv=3).fit(X, y, weights)
     scaled = LinearRegressor(penalty, loss=loss, cv=3).fit(X, 1e9 * y, 1e-4 * weights)
-    assert plain.search_.beats("constant")
+    assert plain.search_.error < 0.99 * plain.search_.baselines["constant"]
     assert_allclose(scaled.predict(X) / 1e9, plain.predict(X), rtol=1e-3, atol=1e-3)
 
 
@@ -265,6 +265,7 @@ def test_a_new_likelihood_is_one_class():
     best = minimize(objective, np.zeros(4)).x
     linear = LinearRegressor(loss=Rate(), gamma=5.0, standardize=False).fit(X, y)
     assert_allclose([linear.intercept_, *linear.coef_], best, atol=1e-4)
-    assert LinearRegressor("l1", loss=Rate()).fit(X, y).search_.beats("constant")
+    search = LinearRegressor("l1", loss=Rate()).fit(X, y).search_
+    assert search.error < 0.99 * search.baselines["constant"]
     network = MLPRegressor(loss=Rate(), hidden_layer_sizes=(8,), gamma=2.0, ensemble=1).fit(X, y)
     assert metrics.r2_score(linear.predict(X), network.predict(X)) > 0.9

@@ -18,7 +18,9 @@ _LARGEST_REACH = 1e37
 _LARGEST_FACTOR = 1e6
 _TINY_NORM = 1e-30
 _UNIT_FLOOR = 0.1
-"""Under `unit_factors`, a dead group pays at most about 1 / this, so that it can come back."""
+"""Of a typical norm. `unit_factors` adds it to every norm, so that a dead group can come back."""
+_UNIT_POWER = 1.5
+"""Of the inverse norm. At 1 it acts like the group lasso; more spares the large groups."""
 
 
 class Spring(NamedTuple):
@@ -80,5 +82,5 @@ def unit_factors(squares: Floats) -> Floats:
         return np.ones_like(squares)
     norms = np.sqrt(squares)
     typical = (squares * norms).sum() / total  # of the groups that carry the weight
-    factors = inverse_norm_factors(norms + _UNIT_FLOOR * typical)
+    factors = inverse_norm_factors(norms + _UNIT_FLOOR * typical) ** _UNIT_POWER
     return factors * (total / (factors * squares).sum())

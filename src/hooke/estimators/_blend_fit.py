@@ -27,8 +27,8 @@ from hooke.model._record import BlendEntry
 from hooke.network._solver import NetworkSolver
 from hooke.search import Trial, Workers
 
-FINAL_NETWORKS = 8
-"""In all, if networks have the whole share."""
+FINAL_NETWORKS = {False: 12, True: 8}
+"""In all, if networks have the whole share: for a precise target, and for a noisy one."""
 _NOISY = 0.5
 """A target is noisy if the blend leaves more than this share of the constant's error."""
 
@@ -58,7 +58,7 @@ def fit_blend(
     order = [lead, *(k for k in np.argsort(-shares, kind="stable") if shares[k] and k != lead)]
     baseline = validation.error(constant.predictions, held_out)
     named = {t.name: t.with_baselines(baseline, None if t is linear else linear) for t in trials}
-    name, _, gamma, _ = offered[lead]
+    name, _, gamma, *_ = offered[lead]
     error = validation.error(predictions, held_out)
     refit = partial(
         _refit, priors, [offered[k] for k in order], shares[order], error / (baseline or 1), workers
@@ -95,7 +95,10 @@ def refit_blend(
 ) -> Outcome:
     """The same members at the same strengths and shares, on other rows."""
     task, sizes = rows.balanced(task)
-    priors, chosen = Priors(task, options, task.without_validation(), workers), before.members
+    chosen, ramps, counts = before.members, before.lead.features.ramps, None
+    if ramps and ramps.n_inputs == task.encoding.n_dense:
+        counts = np.bincount(ramps.inputs, minlength=ramps.n_inputs)  # so nothing compiles again
+    priors = Priors(task, options, task.without_validation(), workers, counts)
     unexplained = (before.record.validation_error or 0) / (before.record.baselines["constant"] or 1)
     # A classifier's likelihood is the task's, whose rows may hold more classes.
     solvers = {
@@ -117,15 +120,16 @@ def _refit(
 
     `unexplained` is the blend's validation error over the constant's.
     """
-    task = priors.task
+    task, is_noisy = priors.task, bool(unexplained > _NOISY)
     for option in chosen:
-        if option.is_network and unexplained > _NOISY:
+        if option.is_network and is_noisy:
             option.solver.plan = option.solver.plan.for_noisy_targets()
-    counts = [priors.options.ensemble or max(round(FINAL_NETWORKS * share), 1) for share in shares]
+    total = FINAL_NETWORKS[is_noisy]
+    counts = [priors.options.ensemble or max(round(total * share), 1) for share in shares]
     firsts = np.cumsum([0, *counts]).tolist()
 
     def refit(k: int) -> Member:
-        name, solver, gamma, _ = chosen[k]
+        name, solver, gamma, *_ = chosen[k]
         if gamma is None:
             member = constant_member(priors.folds.validation, task.encoding)
         elif isinstance(solver, NetworkSolver):
@@ -149,7 +153,7 @@ def _entries(
     """Heaviest first. A member with no share is listed once, at its chosen strength."""
     entries: list[BlendEntry] = []
     for k in np.argsort(-shares, kind="stable"):
-        name, solver, gamma, _ = offered[k]
+        name, solver, gamma, *_ = offered[k]
         if shares[k] or all(entry.name != name for entry in entries):
             penalty = solver and solver.penalty.name
             entries.append(BlendEntry(name, penalty, gamma, float(shares[k]), errors[k]))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hooke._common import Floats
+from hooke._common import Floats, Indices
 from hooke._likelihoods import Likelihood
 from hooke._losses import Huber, Tweedie
 from hooke._statistics import TINY
@@ -30,7 +30,7 @@ _SKEWED = 1.0
 """The skewness from which a log link is tried for a target that is never negative."""
 _LARGE_GAIN = 0.8
 """Over the linear model's error. With less to find, selecting inputs does not repay its time."""
-_CONCENTRATED = 0.8
+_CONCENTRATED = 0.97
 """Columns look idle if a quarter of them hold this share of a first layer's squared weights."""
 _OUTLIER = 3
 """In Huber thresholds, so about four robust standard deviations."""
@@ -44,10 +44,17 @@ class Priors:
     """Makes each member's solver, all on the same folds."""
 
     def __init__(
-        self, task: Task, options: NetworkOptions, validation: Validation, workers: Workers
+        self,
+        task: Task,
+        options: NetworkOptions,
+        validation: Validation,
+        workers: Workers,
+        ramp_counts: Indices | None = None,
     ) -> None:
         self.task, self.options, self._workers = task, options, workers
-        self.folds = make_folds(task, validation, options, has_ramps=True)
+        self.folds = make_folds(task, validation, options, has_ramps=ramp_counts is None)
+        if ramp_counts is not None:
+            self.folds.ramp_counts = ramp_counts
         self._linear = plain_solver(task, validation, L2(), options.column_factors)
         workers.share(self.folds, validation, self._linear.problem, self._linear.problem.inputs)
 

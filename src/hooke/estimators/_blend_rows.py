@@ -12,7 +12,7 @@ from hooke.model._fitted import Bounds
 from hooke.model._member import Member
 from hooke.search import Validation, default_split_count
 
-VALIDATION_ROWS = 1600
+VALIDATION_ROWS = 1100
 """For Gaussian noise. Rare classes and heavy tails get up to `_MOST_GROWTH` times as many."""
 _MOST_GROWTH = 3
 

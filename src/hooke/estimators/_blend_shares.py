@@ -9,14 +9,20 @@ from hooke._common import Floats, Indices
 from hooke._statistics import TINY, mean_and_standard_error
 from hooke.model._fitted import Bounds
 from hooke.network._solver import NetworkSolver
-from hooke.search import HeldOut, Trial, Validation, blend_shares
+from hooke.search import HeldOut, Trial, Validation, blend_shares, choice_and_weaker
 
 _WORTH_COLUMNS = 1.02
 """The input-selecting network stands alone if its error is at most this times the blend's."""
-_CONVINCING = 0.5, 2.0
+_CONVINCING = 0.0, 1.5
 """In standard errors: the gains over a simpler model that earn no trust, and full trust."""
 _LOG_LINK_TRUST = 0.4
 """The least that it gets if it is ahead at all: it has no more weights than the identity link."""
+_USUAL_SHARES = {"sparse": 2.0, "smooth": 1.0, "smooth (log link)": 1.0}
+"""For each of a member's three main strengths."""
+_FITTED_SHARES_TRUST = 0.5
+"""The least that fitted shares get, beside the usual ones."""
+_FITTED_SHARES_DOUBT = 1.25
+"""In standard errors: what they gain over the usual ones merely by being fitted to these rows."""
 _FEWEST_EFFECTIVE_ROWS = 50
 _LEAST_MEAN = 0.2
 """Of the mean target: no row is weighted as if less were expected of it."""
@@ -32,6 +38,8 @@ class Option(NamedTuple):
     gamma: float | None
     predictions: Any = None
     """For the held-out rows."""
+    usual_share: float = 0.0
+    """What it deserves on a typical table, up to a factor common to all options."""
 
     @property
     def is_network(self) -> bool:
@@ -49,7 +57,11 @@ def options_of(trial: Trial[Any], bounds: Bounds | None) -> list[Option]:
         gammas += [g for g in whole if g != result.gamma and not trial.table[g][0].is_constant]
     found = [trial.predictions(gamma) for gamma in gammas]
     found = found if bounds is None else [predictions.clip(*bounds) for predictions in found]
-    return [Option(trial.name, trial.solver, *pair) for pair in zip(gammas, found, strict=True)]
+    usual = dict.fromkeys(choice_and_weaker(result), _USUAL_SHARES.get(trial.name, 0.0))
+    return [
+        Option(trial.name, trial.solver, gamma, predictions, usual.get(gamma, 0.0))
+        for gamma, predictions in zip(gammas, found, strict=True)
+    ]
 
 
 def averaged(offered: Sequence[Option], shares: Floats) -> Any:
@@ -81,15 +93,20 @@ def choose_shares(offered: Sequence[Option], validation: Validation, held_out: H
         errors = np.where(is_among, mean_errors(parts), np.inf)
         return np.eye(len(parts))[errors.argmin()] if any(is_among) else None
 
-    def trusted(bold: Floats, safe: Floats | None, least: float = 0.0) -> Floats:
+    def trusted(
+        bold: Floats, safe: Floats | None, least: float = 0.0, doubt: float = 0.0
+    ) -> Floats:
         """A gain that may be luck is taken only in part."""
         if safe is None:
             return bold
         before, after = (likelihood.errors(blend(s), held_out.targets) for s in (safe, bold))
         gain, noise = mean_and_standard_error(before - after, weights)
-        trust = round(float(np.interp(gain / (noise + TINY), _CONVINCING, (least, 1))), 1)
+        trust = round(float(np.interp(gain / (noise + TINY) - doubt, _CONVINCING, (least, 1))), 1)
         return trust * bold + (1 - trust) * safe
 
+    usual = np.array([option.usual_share for option in offered])
+    if usual.any():
+        shares = trusted(shares, usual / usual.sum(), _FITTED_SHARES_TRUST, _FITTED_SHARES_DOUBT)
     plain = best_of([option.name in ("constant", "linear") for option in offered])
     if (exact := best_of([not option.is_network for option in offered])) is not None:
         is_log_link = "log link" in offered[int(exact.argmax())].name

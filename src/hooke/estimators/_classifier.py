@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.metrics import accuracy_score
 from sklearn.utils import column_or_1d
 
 from hooke._common import Floats
@@ -41,7 +40,7 @@ class Classifier(ClassifierMixin, Estimator):
         """The share of rows classed rightly. A label in y counts in any dtype: 1, True or "1"."""
         truth = class_numbers(column_or_1d(np.asarray(y)), self.classes_)
         likeliest = self.predict_proba(X).argmax(axis=1)
-        return float(accuracy_score(truth, likeliest, sample_weight=sample_weight))
+        return float(np.average(truth == likeliest, weights=sample_weight))
 
     def to_onnx(self, path: PathLike) -> None:
         """Write an ONNX graph that predicts without Python. It needs the ``onnx`` extra.

@@ -13,11 +13,9 @@ from hooke._strengths import INCREASING, depth_factors
 from hooke.estimators._inputs import as_factors
 from hooke.estimators._linear_members import plain_solver
 from hooke.estimators._task import Outcome, Task
-from hooke.model._features import sample_of
 from hooke.model._fitted import Bounds
 from hooke.model._member import Member
 from hooke.model._network import Network
-from hooke.model._ramps import ramp_counts
 from hooke.model._record import BlendEntry, Record
 from hooke.network import _summary as summary
 from hooke.network._folds import Folds
@@ -38,6 +36,7 @@ from hooke.search import (
 _REACH = 0.4
 """How far past the training targets a network may predict, as a share of their range."""
 _MANY_OUTPUTS = 10
+_FEW_COLUMNS = 24
 
 
 @dataclass(frozen=True)
@@ -75,11 +74,11 @@ class NetworkOptions:
         sizes = task.data.n_independent, task.encoding.n_levels
         return plan_training(*sizes, self.hidden, self.batch_size, self.max_steps, self.ensemble)
 
-    def activation_for(self, task: Task, penalty: Penalty) -> str:
+    def activation_for(self, task: Task) -> str:
         if self.activation:
             return self.activation
         has_factors = self.layer_factors is not None or (self.column_factors != 1).any()
-        if not has_factors and (task.likelihood.has_classes or isinstance(penalty, UnitSparsity)):
+        if not has_factors and task.likelihood.has_classes:
             return "relu"
         # With a lone hidden layer, tanh has the lower test error on most tables.
         is_lone = len(self.hidden or ()) == 1 and not task.likelihood.has_classes
@@ -99,13 +98,12 @@ def target_bounds(data: TrainingData) -> Bounds | None:
 def make_folds(
     task: Task, validation: Validation, options: NetworkOptions, has_ramps: bool
 ) -> Folds:
-    data, encoding, counts = validation.data, task.encoding, None
-    if has_ramps:
-        index, _ = data.merged(np.flatnonzero(data.weights))
-        sample = encoding.dense(data.inputs[index[sample_of(len(index))]])
-        counts = ramp_counts(sample, encoding.is_number[: encoding.n_dense], data.n_independent)
     # With no hidden layer it is the linear model, which must not clip its inputs.
-    return Folds(validation, encoding, options.standardize and options.hidden != (), counts)
+    clips = options.standardize and options.hidden != ()
+    folds = Folds(validation, task.encoding, clips)
+    if has_ramps:
+        folds.choose_ramps()
+    return folds
 
 
 def make_solver(
@@ -117,16 +115,19 @@ def make_solver(
     is_blended: bool = False,
 ) -> NetworkSolver:
     """`mean` replaces a Gaussian prior's own, as one member does for a whole earlier model."""
-    plan, activation = options.plan(task), options.activation_for(task, penalty)
+    plan, activation = options.plan(task), options.activation_for(task)
     has_ramps, n_rows = isinstance(penalty, UnitSparsity), task.data.n_independent
     is_few = task.likelihood.n_outputs(task.data.targets) < _MANY_OUTPUTS
-    if (has_ramps or is_blended) and is_few and options.hidden is None:
-        plan = plan.narrowed(n_rows, has_ramps)
+    if is_few and options.hidden is None and has_ramps:
+        needs_variety = task.likelihood.has_classes or task.encoding.n_columns > _FEW_COLUMNS
+        plan = plan.narrowed_for_ramps(n_rows, needs_variety)
+    elif is_few and options.hidden is None and is_blended:
+        plan = plan.narrowed(n_rows)
     solver = NetworkSolver(
         folds,
         task.likelihood,
         penalty,
-        plan.for_ramps() if has_ramps else plan,
+        plan.for_ramps(n_rows) if has_ramps else plan,
         activation,
         options.column_factors,
         _layer_factors(options, len(plan.hidden) + 1, activation),

@@ -105,9 +105,9 @@ class Features:
         return sparse.csr_array((filled, inputs.indices, inputs.indptr), inputs.shape)
 
 
-def sample_of(n_rows: int) -> slice:
-    """Enough evenly spaced rows for quantiles."""
-    return slice(None, None, -(-n_rows // _SAMPLE))
+def sample_of(n_rows: int, most: int = _SAMPLE) -> slice:
+    """Evenly spaced rows; by default, enough for quantiles."""
+    return slice(None, None, -(-n_rows // most))
 
 
 def _bulk(take: Take, weights: Floats, columns: Indices) -> tuple[Floats, Floats]:

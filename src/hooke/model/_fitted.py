@@ -22,7 +22,7 @@ from hooke.tables._encoding import Encoding
 _MANY_ROWS = 20_000
 """From here on networks predict in float32, which is twice as fast. A prediction then differs
 from that for the row alone by about a millionth of the target's spread."""
-_BLOCK_CELLS = 1 << 20
+_BLOCK_CELLS = 1 << 19
 """Few enough that a block's layers stay in the cache, yet threads seldom wait for the GIL."""
 
 ByMember: TypeAlias = list[tuple[float, Floats]]

@@ -84,8 +84,11 @@ class Inputs:
             added = sums.at[self.levels].add
             parts.append(added(slope[:, None], mode="drop", wrap_negative_indices=False))
         if self.ramps is not None:
-            parts.append(_transposed_times(self.ramps, slope))
+            parts.append(self._by_ramps(slope))
         return xp.concat(parts) if len(parts) > 1 else parts[0]
+
+    def _by_ramps(self, slope: Array) -> Array:
+        return _transposed_times(self.ramps, slope)
 
     def matrix(self) -> Any:
         """Every input as a column; sparse if there are levels."""

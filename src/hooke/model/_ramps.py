@@ -8,13 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hooke._common import Array, Floats, Indices, Mask, lazy, without_lazy
+from hooke._common import Array, Floats, Indices, lazy, without_lazy
 
-MOST_PER_INPUT = 32
-MOST_IN_ALL = 400
-ROWS_PER_RAMP = 4
 VARIANCE = 4.0
 """Of all of one input's ramps together, where the plain input has 1."""
+_MOMENT_ROWS = 2000
+"""Enough for the ramps' means and variances."""
 _LEAST_WIDTH = 1e-5
 """In standard deviations. A narrower ramp would be noise in float32."""
 
@@ -54,8 +53,9 @@ class Ramps:
         )
         inputs, is_live = np.repeat(np.arange(len(counts)), counts), stop - start > _LEAST_WIDTH
         stop = np.where(is_live, stop, start + 1)
-        values = ((sample[:, inputs] - start) / (stop - start)).clip(0, 1) * is_live
-        shares = weights / weights.sum()
+        some = slice(None, None, -(-len(sample) // _MOMENT_ROWS))
+        values = ((sample[some, inputs] - start) / (stop - start)).clip(0, 1) * is_live
+        shares = weights[some] / weights[some].sum()
         mean = np.einsum("i,ij->j", shares, values)
         variance = np.bincount(inputs, np.einsum("i,ij->j", shares, (values - mean) ** 2))[inputs]
         gain = np.sqrt(VARIANCE / np.where(is_live & (variance > 0), variance, np.inf))
@@ -87,25 +87,20 @@ class Ramps:
         return replace(self, start=start, stop=stop, gain=self.gain * is_live)
 
 
-def ramp_counts(sample: Floats, is_number: Mask, n_rows: int) -> Indices:
-    """How many ramps each input gets. One with two values needs none."""
-    ordered = np.sort(sample, axis=0)
-    room = (ordered[1:] > ordered[:-1]).sum(axis=0) * is_number
-    for most in range(MOST_PER_INPUT, 1, -1):
-        counts = np.where(room > 1, np.minimum(room, most), 0)
-        if counts.sum() <= min(MOST_IN_ALL, n_rows / ROWS_PER_RAMP):
-            return counts
-    return 0 * room
+def knot_places(mass: Floats, count: int) -> Indices:
+    """Which of some ordered values, given their weights, are the knots of `count` ramps.
 
-
-def _knots(values: Floats, weights: Floats, count: int) -> Floats:
-    """Quantiles, with no value's weight above one ramp's share, so that few knots coincide."""
-    distinct, position = np.unique(values, return_inverse=True)
-    if len(distinct) <= count + 1:
-        return np.append(distinct, np.full(count + 1 - len(distinct), distinct[-1]))
-    mass = np.bincount(position, weights)
+    They are quantiles, with no value's weight above one ramp's share, so that few knots coincide.
+    """
+    if len(mass) <= count + 1:
+        return np.minimum(np.arange(count + 1), len(mass) - 1)
     for _ in range(8):
         mass = np.minimum(mass, mass.sum() / (count + 1))
     middles = np.cumsum(mass) - mass / 2
-    places = np.interp(np.linspace(middles[0], middles[-1], count + 1), middles, range(len(mass)))
-    return distinct[np.rint(places).astype(int)]
+    evenly = np.linspace(middles[0], middles[-1], count + 1)
+    return np.rint(np.interp(evenly, middles, np.arange(len(mass)))).astype(int)
+
+
+def _knots(values: Floats, weights: Floats, count: int) -> Floats:
+    distinct, position = np.unique(values, return_inverse=True)
+    return distinct[knot_places(np.bincount(position, weights), count)].astype(float)

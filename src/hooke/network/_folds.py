@@ -10,6 +10,7 @@ from hooke._common import Floats, Indices, row_blocks
 from hooke.model._features import Features, sample_of
 from hooke.model._network import Inputs
 from hooke.model._ramps import Ramps
+from hooke.network import _resolution as resolution
 from hooke.search import Validation
 from hooke.tables._encoding import Encoding
 
@@ -17,6 +18,10 @@ _KEPT_BYTES = 1 << 27
 _SHUFFLED_ROWS = 1 << 16
 """Epochs are shuffled so many rows at a time, or one at a time if they are longer."""
 _KEPT_SHUFFLES = 6
+_KNOT_ROWS = 20_000
+"""The most rows that the number of ramps and their knots are chosen on."""
+_MOST_OUTPUTS = 8
+"""Of those that are searched for fine structure."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,13 +96,27 @@ class Folds:
     encoding: Encoding
     clips: bool
     ramp_counts: Indices | None = None
-    """How many ramps each dense input gets."""
+    """For each dense input. All folds have the same, so that they share a compiled program."""
     given: Features | None = None
     """An earlier model's features, to use in every fold."""
     given_ramps: Ramps | None = None
     """An earlier network's, in the user's units."""
     _folds: dict[int | None, Fold] = field(default_factory=dict, init=False)
     _lock: Any = field(default_factory=threading.Lock, init=False)
+
+    def choose_ramps(self) -> None:
+        """Set `ramp_counts` from the first split's training rows."""
+        split, data = 0 if self.validation.splits else None, self.validation.data
+        fold, n_rows = self._build(split), data.n_independent
+        some, n_dense = sample_of(len(fold), _KNOT_ROWS), self.encoding.n_dense
+        inputs, targets = fold.dense[: len(fold)][some], fold.targets[some]
+        counts = resolution.usual_counts(inputs, self.encoding.is_number[:n_dense], n_rows)
+        if resolution.can_refine(counts, n_rows):
+            targets = targets == np.arange(_MOST_OUTPUTS) if data.is_classification else targets
+            targets = targets[:, :_MOST_OUTPUTS].astype(float)
+            counts = resolution.refined_counts(counts, inputs, targets, fold.weights[some], n_rows)
+        self.ramp_counts = counts
+        self._folds[split] = self._with_ramps(fold)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_folds": {}, "_lock": None}
@@ -118,7 +137,7 @@ class Folds:
         """Rows in every fold, rounded up so that all folds, and like tables, share a program."""
         n_rows, n_dense = self.validation.data.n_distinct + 1, self.encoding.n_dense
         if n_rows * n_dense < 1 << 20:
-            return max(1 << n_rows.bit_length(), 4096 if n_dense < 256 else 0)
+            return max(1 << n_rows.bit_length(), min(1 << 14, (1 << 20) // max(n_dense, 1)))
         grain = 1 << max(n_rows.bit_length() - 4, 0)
         return -(-n_rows // grain) * grain
 
@@ -129,7 +148,7 @@ class Folds:
                 size = self.capacity * self.encoding.n_dense * 4
                 while self._folds and (len(self._folds) + 1) * size > _KEPT_BYTES:
                     del self._folds[next(iter(self._folds))]
-                self._folds[split] = self._build(split)
+                self._folds[split] = self._with_ramps(self._build(split))
             return self._folds[split]
 
     def _build(self, split: int | None) -> Fold:
@@ -150,17 +169,20 @@ class Folds:
             values = data.inputs[index[block]]
             dense[: len(index)][block] = features.transform(encoding.dense(values))
             levels[: len(index)][block] = encoding.levels(values)
-        if self.given_ramps:
-            assert features.scale is not None
-            moved = self.given_ramps.moved(1 / features.scale, -features.means / features.scale)
-            features = replace(features, ramps=moved)
-        elif self.ramp_counts is not None and self.ramp_counts.any():
-            some = sample_of(len(index))
-            sample = dense[: len(index)][some].astype(float)
-            features = replace(features, ramps=Ramps.fit(sample, weights[some], self.ramp_counts))
         repeats = np.maximum(np.rint(weights / weights.mean()), 1).astype(int)
         targets = data.targets[index]
         return Fold(features, dense, levels, encoding.n_levels, targets, weights, repeats)
+
+    def _with_ramps(self, fold: Fold) -> Fold:
+        features, some = fold.features, sample_of(len(fold), _KNOT_ROWS)
+        if self.given_ramps:
+            assert features.scale is not None
+            ramps = self.given_ramps.moved(1 / features.scale, -features.means / features.scale)
+        elif self.ramp_counts is not None and self.ramp_counts.any():
+            ramps = Ramps.fit(fold.dense[: len(fold)][some], fold.weights[some], self.ramp_counts)
+        else:
+            return fold
+        return replace(fold, features=replace(features, ramps=ramps))
 
 
 def _aligned_zeros(n_rows: int, n_columns: int) -> Floats:

@@ -7,11 +7,15 @@ import numpy as np
 
 _SMALL = 2000
 _NARROW, _WIDE = (32, 32), (64, 64)
-_NEEDS_WIDTH = {False: 6000, True: 10_000}
-"""The rows from which a narrowed network is wide again, without ramps and with them."""
-_BLEND_SEARCH = 0.65
-_BLEND_FEWEST_STEPS = 500
-_BLEND_EXTRA_STEPS = 700
+_WIDE_SMOOTH_ROWS = 6000
+"""From here on a blend's smooth network is wide."""
+_WIDE_SPARSE_ROWS = 300
+"""From here on a sparse network's first layer may be wide."""
+_FULL_RATE_ROWS = 4000
+"""Runs on more rows are longer, and with ramps they then end better at a lower rate."""
+_BLEND_SEARCH = 0.55
+_BLEND_FEWEST_STEPS = 450
+_BLEND_EXTRA_STEPS = 900
 _LEVELS_PER_BATCH = 600
 """Every step updates all looked-up levels, so past this many the batch grows and the steps fall."""
 _FEWEST_STEPS = 300
@@ -30,20 +34,25 @@ class TrainingPlan:
     def layer_shapes(self, n_inputs: int, n_outputs: int) -> list[tuple[int, int]]:
         return list(pairwise((n_inputs, *self.hidden, n_outputs)))
 
-    def narrowed(self, n_rows: int, has_ramps: bool) -> "TrainingPlan":
-        """Fewer units do where ramps supply the curves, or where other members make up for it."""
-        return replace(self, hidden=_NARROW) if n_rows < _NEEDS_WIDTH[has_ramps] else self
+    def narrowed(self, n_rows: int) -> "TrainingPlan":
+        """Fewer units do where a blend's other members make up for it."""
+        return replace(self, hidden=_NARROW) if n_rows < _WIDE_SMOOTH_ROWS else self
 
-    def for_ramps(self) -> "TrainingPlan":
-        """Their many weights into each unit need a lower rate."""
-        return replace(self, rate=self.rate / 2)
+    def narrowed_for_ramps(self, n_rows: int, needs_variety: bool) -> "TrainingPlan":
+        """Ramps supply the curves. More first units add only more combinations of columns."""
+        first = _WIDE[0] if needs_variety and n_rows >= _WIDE_SPARSE_ROWS else _NARROW[0]
+        return replace(self, hidden=(first, _NARROW[1]))
+
+    def for_ramps(self, n_rows: int) -> "TrainingPlan":
+        share = np.clip((_FULL_RATE_ROWS / n_rows) ** 0.5, 0.5, 1)
+        return replace(self, rate=self.rate * float(share))
 
     def for_blending(self) -> "TrainingPlan":
         """Averaging makes up for shorter runs."""
         search = max(
             int(_BLEND_SEARCH * self.search_steps), min(self.search_steps, _BLEND_FEWEST_STEPS)
         )
-        steps = min(self.steps, self.search_steps + _BLEND_EXTRA_STEPS)
+        steps = min(self.steps, max(search + _BLEND_EXTRA_STEPS, 2 * search))
         return replace(self, steps=steps, search_steps=search)
 
     def for_noisy_targets(self) -> "TrainingPlan":

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from hooke import _strengths as strengths
-from hooke._common import Floats, Indices, lazy
+from hooke._common import Floats, Indices, Mask, lazy
 from hooke.network._runs import Run, schedule
 
 
@@ -21,6 +21,10 @@ class Reweighting:
     def phases(self, steps: int, rate: float) -> list[Floats]:
         """Each phase's schedule."""
         return [schedule(steps, rate)]
+
+    def connections(self, n_units: int, seed: tuple[int, int]) -> Mask | None:
+        """Which inputs each first-layer unit may read, if not all."""
+        return None
 
     def before(
         self, phase: int, start: Run, current: Run, firsts: Sequence[Floats], relative_gamma: float
@@ -79,9 +83,24 @@ class InputSelection(Reweighting):
 class UnitReweighting(Reweighting):
     """For `UnitSparsity`: L2 whose factors follow each (group, unit) pair's inverse norm."""
 
-    groups: Indices
-    """For each input. A column's ramps are one group, and its other inputs another."""
-    N_PHASES: ClassVar[int] = 10
+    sources: Indices
+    is_ramp: Mask
+    N_PHASES: ClassVar[int] = 5
+    FEWEST_COLUMNS: ClassVar[float] = 1.5
+    MOST_COLUMNS: ClassVar[float] = 0.8
+    """As a share of all columns."""
+
+    @lazy
+    def groups(self) -> Indices:
+        """For each input. A column's ramps are one group, and its other inputs another."""
+        return 2 * self.sources + self.is_ramp
+
+    def connections(self, n_units: int, seed: tuple[int, int]) -> Mask:
+        """A random few columns for each unit, as in a random forest, so that networks differ."""
+        random, n_columns = np.random.default_rng((*seed, 0, 1)), self.sources.max() + 1
+        most = max(self.MOST_COLUMNS * n_columns, 2)
+        counts = np.rint(np.geomspace(self.FEWEST_COLUMNS, most, n_units))
+        return (random.random((n_columns, n_units)).argsort(axis=0) < counts)[self.sources]
 
     @lazy
     def _members(self) -> sparse.csr_array:

@@ -27,6 +27,8 @@ from hooke.search import Grid, Job, Score, Workers, class_resolution, score_rows
 
 _FIRST_ROWS = 250
 """The fewest validation rows needed before a strength is dropped."""
+_BLEND_FIRST_SPLITS = 2
+"""The most that a blend spends on every strength: its average forgives a rough choice."""
 _TRAIN_ERROR_ROWS = 5000
 """The training error is measured on at most so many evenly spaced rows."""
 _FLAT = 1e-3
@@ -35,6 +37,8 @@ _WIDEST = 1e6
 """How far the automatic range may go from a row's weight, either way."""
 _RUNS_PER_SPLIT = 7
 """In a typical search."""
+_BRIEF_ACTIVATIONS = 3e8
+"""With more to compute, a quickly compiled loop loses more time than it saved."""
 
 
 class Validated(NamedTuple):
@@ -106,23 +110,31 @@ class NetworkSolver:
         is_grouped = isinstance(penalty, InputSparsity)
         shared = shared_inputs(self.sources if is_grouped else np.arange(len(self.sources)))
         n_levels, shapes = self.folds.encoding.n_levels, tuple(self.shapes)
-        return TrainingSpec(self.likelihood, self.activation, penalty, shapes, n_levels, shared)
+        is_brief = self._batched_rows * sum(units for _, units in shapes) < _BRIEF_ACTIVATIONS
+        return TrainingSpec(
+            self.likelihood, self.activation, penalty, shapes, n_levels, shared, is_brief
+        )
 
     @lazy
     def reweighting(self) -> Reweighting:
         if isinstance(self.penalty, UnitSparsity):
             is_ramp = np.arange(len(self.sources)) >= len(self.folds.encoding.sources)
-            return UnitReweighting(2 * self.sources + is_ramp)
+            return UnitReweighting(self.sources, is_ramp)
         selects = isinstance(self.penalty, InputSparsity) and self.first_pass is None
         return InputSelection(self.sources) if selects else Reweighting()
+
+    @property
+    def _batched_rows(self) -> int:
+        """Roughly, in all steps of a search and its final networks."""
+        plan, n_runs = self.plan, _RUNS_PER_SPLIT * (self.least_splits or self.n_splits)
+        return plan.batch_size * (n_runs * plan.search_steps + plan.ensemble * plan.steps)
 
     @lazy
     def _stack_size(self) -> int:
         """How many networks to train side by side. More than one means on the GPU."""
         plan, n_weights = self.plan, sum(a * b for a, b in self.shapes)
-        n_runs = _RUNS_PER_SPLIT * (self.least_splits or self.n_splits) + plan.ensemble
-        work = 6.0 * n_weights * plan.batch_size * plan.steps * n_runs
-        memory, n_units = devices.stacking_memory(self.device, work), sum(map(sum, self.shapes))
+        memory = devices.stacking_memory(self.device, 6.0 * n_weights * self._batched_rows)
+        n_units = sum(map(sum, self.shapes))
         data = self.folds.capacity * self.folds.encoding.n_dense
         each = 4 * (12 * n_weights + 4 * plan.batch_size * n_units + data + (1 << 19))
         return max(memory // 2 // each, 2) if memory else 1
@@ -134,13 +146,16 @@ class NetworkSolver:
             typical = [np.median(factors) for factors in self.stiffness(self.folds[0])]
             origin *= float(10 ** np.rint(-np.log10(np.maximum(typical, 1e-100)).mean()))
         has_classes, splits = self.likelihood.has_classes, validation.splits
+        first_splits = -(-_FIRST_ROWS // len(splits[0].validation))
         return Grid(
             origin,
             per_decade=2,
             start=range(-1, 4, 2) if has_classes or self.uses_ramps else range(-4, 3, 2),
             lowest=min(weight, origin) / (_WIDEST**0.5 if self.is_blended else _WIDEST),
             highest=max(weight, origin) * _WIDEST,
-            first_splits=-(-_FIRST_ROWS // len(splits[0].validation)),
+            first_splits=min(first_splits, _BLEND_FIRST_SPLITS)
+            if self.is_blended
+            else first_splits,
             resolution=class_resolution(splits[: self.least_splits]) if has_classes else 0.0,
             least_splits=self.least_splits,
             keeps_weaker=self.is_blended,
@@ -204,6 +219,9 @@ class NetworkSolver:
         factors = [strength * factor for factor in self._factors()]
         if self.first_pass:
             factors[0] = factors[0] * self.first_pass[split][:, None]
+        if (is_connected := self.reweighting.connections(self.shapes[0][1], seed)) is not None:
+            factors[0] = np.where(is_connected, factors[0], RIGID)
+            network.coefs_[0][:] *= is_connected / np.sqrt(is_connected.mean())
         springs = [
             Spring(*(p if p is None else p.clip(-RIGID, RIGID).astype(np.float32) for p in parts))
             for parts in zip(factors, units, rests, strict=True)

@@ -12,7 +12,7 @@ from hooke.search._comparison import (
 )
 from hooke.search._data import TrainingData
 from hooke.search._result import SearchResult, verdict
-from hooke.search._search import check_gamma, search
+from hooke.search._search import check_gamma, choice_and_weaker, search
 from hooke.search._solver import Grid, Job, Score, Solver, class_resolution, score_rows
 from hooke.search._splits import Split, default_split_count, hold_out, make_splits
 from hooke.search._workers import Workers, stop_if_interrupted
@@ -33,6 +33,7 @@ __all__ = [
     "best_trial",
     "blend_shares",
     "check_gamma",
+    "choice_and_weaker",
     "class_resolution",
     "compare",
     "default_split_count",

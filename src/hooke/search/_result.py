@@ -79,10 +79,6 @@ class SearchResult:
         """Its validation error."""
         return float(self.validation_error[self.index])
 
-    def beats(self, baseline: str) -> bool:
-        """Whether the choice validated better than that one of `baselines`, by enough to matter."""
-        return self.error < (1 - WORTH_A_CHANGE) * self.baselines[baseline]
-
     @property
     def at_edge(self) -> bool:
         """Whether the curve was still falling at the end of the grid."""

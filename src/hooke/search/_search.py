@@ -17,6 +17,7 @@ from hooke.search._workers import Workers
 Table = dict[float, list[Score]]
 
 CONTENDERS = 3
+_MUCH_WEAKER = 20
 _FINEST_STEP = 0.25
 """Of the grid's own step, beside the strength at which a network collapses to a constant."""
 _REGRET = 0.004
@@ -89,11 +90,7 @@ def _explore(solver: Solver, table: Table, rule: str, workers: Workers) -> Searc
         if new or zero:  # find the valley on the first splits before spending the others on it
             jobs = []
             continue
-        contenders = _contenders(table, result, CONTENDERS - grid.keeps_weaker)
-        if grid.keeps_weaker:
-            is_weaker = result.gammas < result.gammas[result.best_index] / 9
-            weaker = result.gammas[is_weaker & np.isfinite(result.validation_error)][-1:]
-            contenders = sorted({*contenders, *weaker.tolist()})
+        contenders = choice_and_weaker(result) if grid.keeps_weaker else _contenders(table, result)
         is_even = all(len(table[gamma]) >= n_splits for gamma in contenders)
         if is_even and n_splits < solver.n_splits and _is_unsettled(table, result, contenders):
             n_splits += 1
@@ -150,7 +147,7 @@ def _steps_near_collapse(
     return [(steps[first] + steps[first - 1]) / 2] if is_beside and is_wide else []
 
 
-def _contenders(table: Table, result: SearchResult, most: int) -> list[float]:
+def _contenders(table: Table, result: SearchResult) -> list[float]:
     """The choice, and the next best strengths that the validation rows cannot yet rule out."""
     gammas = result.gammas.tolist()
     best = gammas[result.best_index]
@@ -159,11 +156,19 @@ def _contenders(table: Table, result: SearchResult, most: int) -> list[float]:
     ranked = ranked[: np.isfinite(result.validation_error).sum()]
     # Constant models are all alike, so one stands for them.
     spare = [gamma for gamma in ranked if table[gamma][0].is_constant][1:]
-    for gamma in [gamma for gamma in ranked if gamma not in spare][:most]:
+    for gamma in [gamma for gamma in ranked if gamma not in spare][:CONTENDERS]:
         gap, noise = paired_gap(table[gamma], table[best])
         if not gap > 2 * noise:
             contenders.add(gamma)
     return sorted(contenders)
+
+
+def choice_and_weaker(result: SearchResult) -> list[float]:
+    """The choice and two weaker strengths, whose networks overfit alone but not on average."""
+    best = result.gammas[result.best_index]
+    weaker = result.gammas[(result.gammas < best) & np.isfinite(result.validation_error)]
+    far = weaker[: max(np.sum(weaker < best / _MUCH_WEAKER), 1)]
+    return np.unique([best, result.gamma, *weaker[-1:], *far[-1:]]).tolist()
 
 
 def _is_unsettled(table: Table, result: SearchResult, contenders: list[float]) -> bool:

@@ -53,7 +53,7 @@ class Grid:
     least_splits: int | None = None
     """Splits past these are used only while the choice is within the noise. None means all."""
     keeps_weaker: bool = False
-    """Whether a strength a decade below the best gets every split too, for a blend to use."""
+    """Whether the later splits go to strengths that a blend can use, not to the best's rivals."""
 
     def gamma(self, k: float) -> float:
         return self.origin * 10.0 ** (k / self.per_decade)

@@ -1,0 +1,103 @@
+"""How many ramps each input gets: a few for all, and many where the target has fine structure.
+
+House prices change from one street to the next, so latitude repays a hundred knots, while income
+needs a dozen. Fine structure shows in the residuals of a coarse additive fit: rows that are
+neighbours in the input then err in the same direction.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hooke._common import Floats, Indices, Mask
+from hooke._statistics import TINY
+from hooke.model._ramps import Ramps, knot_places
+
+USUAL_PER_INPUT = 20
+MOST_PER_INPUT = 256
+MOST_IN_ALL = 400
+ROWS_PER_RAMP = 4
+_SIGNIFICANT = 3
+"""In standard deviations of what finer bins explain by chance."""
+_LEAST_GAIN = 3e-5
+"""The share of the residuals' variance that each added ramp must explain."""
+
+
+class _Refinement(NamedTuple):
+    gain_per_ramp: float
+    input: int
+    count: int
+
+
+def usual_counts(sample: Floats, is_number: Mask, n_rows: int) -> Indices:
+    """The same for every input, as far as it has distinct values. One with two needs none."""
+    ordered = np.sort(sample, axis=0)
+    room = (ordered[1:] > ordered[:-1]).sum(axis=0) * is_number
+    for most in range(USUAL_PER_INPUT, 1, -1):
+        counts = np.where(room > 1, np.minimum(room, most), 0)
+        if counts.sum() <= _budget(n_rows):
+            return counts
+    return 0 * room
+
+
+def can_refine(counts: Indices, n_rows: int) -> bool:
+    return bool(counts.any() and counts.sum() + counts.max() <= _budget(n_rows))
+
+
+def refined_counts(
+    counts: Indices, inputs: Floats, targets: Floats, weights: Floats, n_rows: int
+) -> Indices:
+    """Spend the rest of the budget where it explains most. `inputs` are standardised."""
+    residuals, counts = _residuals(counts, inputs, targets, weights), counts.copy()
+    explained = {
+        j: _explained(inputs[:, j], residuals, int(counts[j]))
+        for j in np.flatnonzero(counts == counts.max()).tolist()
+    }
+    while True:
+        offers = []
+        for j, by_count in explained.items():
+            for count, squares in by_count.items():
+                added, gain = count - counts[j], squares - by_count[counts[j]]
+                if added <= 0 or counts.sum() + added > _budget(n_rows):
+                    continue
+                if gain > max(_SIGNIFICANT * (2 * added) ** 0.5, _LEAST_GAIN * added * len(inputs)):
+                    offers.append(_Refinement(gain / added, j, count))
+        if not offers:
+            return counts
+        counts[max(offers).input] = max(offers).count
+
+
+def _budget(n_rows: int) -> float:
+    return min(MOST_IN_ALL, n_rows / ROWS_PER_RAMP)
+
+
+def _residuals(counts: Indices, inputs: Floats, targets: Floats, weights: Floats) -> Floats:
+    """Of a lightly penalised additive fit, weighted, and with a mean square of 1 for each row."""
+    shares = (weights / weights.mean())[:, None]
+    ramps = Ramps.fit(inputs, weights, counts)
+    design = np.hstack([inputs, ramps(inputs), np.ones_like(inputs[:, :1])])
+    weighted = design * np.sqrt(shares, dtype=np.float32)
+    gram = (weighted.T @ weighted).astype(float)
+    gram[np.diag_indices_from(gram)] += 1 + 1e-5 * gram.diagonal()  # above float32's rounding
+    targets = (targets - targets.mean(axis=0)) / (np.abs(targets).max() + TINY)
+    solution = np.linalg.solve(gram, design.T @ (shares * targets).astype(np.float32))
+    residuals = shares * (targets - design @ solution.astype(np.float32))
+    reach = 4 * residuals.std()  # so that a few wild rows do not pass for structure
+    residuals = residuals.clip(-reach, reach)
+    residuals -= residuals.mean(axis=0)
+    return residuals / (np.sqrt(np.square(residuals).sum() / len(residuals)) + TINY)
+
+
+def _explained(values: Floats, residuals: Floats, count: int) -> dict[int, float]:
+    """For ever more bins, the residuals' squares that bin means explain beyond chance."""
+    order = np.argsort(values)
+    _, firsts, sizes = np.unique(values[order], return_index=True, return_counts=True)
+    ordered, most, found = residuals[order], min(len(firsts) - 1, MOST_PER_INPUT), {}
+    counts = {count, *(min(count << doublings, most) for doublings in range(1, 5))}
+    for n_bins in counts:
+        starts = np.unique(firsts[knot_places(sizes, n_bins)])
+        sums, squares = (np.add.reduceat(part, starts) for part in (ordered, ordered**2))
+        found[n_bins] = float(
+            (sums**2 - squares).sum(axis=1) @ (1 / np.diff([*starts, len(order)]))
+        )
+    return found
