@@ -65,9 +65,10 @@ class Analysis:
 
     @property
     def kind(self) -> str:
-        """It is "mlp" if networks have most of the model's share, else "linear"."""
-        members = self.model.model_.members
-        return "mlp" if sum(m.share for m in members if not m.is_linear) >= 0.5 else "linear"
+        """It is "linear" if straight lines have most of the model's share, else "mlp"."""
+        model = self.model.model_
+        curved = [m for m in model.members if not m.is_linear or m.reads_ramps(model.encoding)]
+        return "mlp" if sum(member.share for member in curved) >= 0.5 else "linear"
 
     @property
     def columns(self) -> dict[str, Column]:
