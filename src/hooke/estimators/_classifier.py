@@ -40,7 +40,8 @@ class Classifier(ClassifierMixin, Estimator):
         """The share of rows classed rightly. A label in y counts in any dtype: 1, True or "1"."""
         truth = class_numbers(column_or_1d(np.asarray(y)), self.classes_)
         likeliest = self.predict_proba(X).argmax(axis=1)
-        return float(np.average(truth == likeliest, weights=sample_weight))
+        weights = None if sample_weight is None else np.asarray(sample_weight, float)
+        return float(np.average(truth == likeliest, weights=weights))
 
     def to_onnx(self, path: PathLike) -> None:
         """Write an ONNX graph that predicts without Python. It needs the ``onnx`` extra.

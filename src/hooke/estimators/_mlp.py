@@ -34,8 +34,8 @@ class MLPRegressor(NetworkEstimator, Regressor):
     hidden_layer_sizes : "auto", int or tuple of int
         By default two layers, whose width follows the number of rows. ``()`` means none.
     activation : {"auto", "relu", "tanh", "silu"}
-        By default SiLU for regression (tanh with one hidden layer), and ReLU for classes and for
-        the sparse prior, unless factors are given.
+        By default SiLU for regression (tanh with one hidden layer), and ReLU for classes unless
+        factors are given.
     penalty : {"auto", "l2", "l1", "elasticnet", "inputs", "sparse"} or Penalty
         "auto" is the blend. It means "l2" if `gamma`, `budget` or `layer_factors` is given, or
         with ``standardize=False`` or no hidden layer.
@@ -152,8 +152,8 @@ class MLPClassifier(NetworkEstimator, Classifier):
     hidden_layer_sizes : "auto", int or tuple of int
         By default two layers, whose width follows the number of rows. ``()`` means none.
     activation : {"auto", "relu", "tanh", "silu"}
-        By default SiLU for regression (tanh with one hidden layer), and ReLU for classes and for
-        the sparse prior, unless factors are given.
+        By default SiLU for regression (tanh with one hidden layer), and ReLU for classes unless
+        factors are given.
     penalty : {"auto", "l2", "l1", "elasticnet", "inputs", "sparse"} or Penalty
         "auto" is the blend. It means "l2" if `gamma`, `budget` or `layer_factors` is given, or
         with ``standardize=False`` or no hidden layer.

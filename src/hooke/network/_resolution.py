@@ -21,12 +21,14 @@ _SIGNIFICANT = 3
 """In standard deviations of what finer bins explain by chance."""
 _LEAST_GAIN = 3e-5
 """The share of the residuals' variance that each added ramp must explain."""
+_TAIL = 0.005
+"""The share of targets that is clipped on each side: a wild one would bend the fit around it."""
 
 
 class _Refinement(NamedTuple):
     gain_per_ramp: float
     input: int
-    count: int
+    n_ramps: int
 
 
 def usual_counts(sample: Floats, is_number: Mask, n_rows: int) -> Indices:
@@ -64,7 +66,7 @@ def refined_counts(
                     offers.append(_Refinement(gain / added, j, count))
         if not offers:
             return counts
-        counts[max(offers).input] = max(offers).count
+        counts[max(offers).input] = max(offers).n_ramps
 
 
 def _budget(n_rows: int) -> float:
@@ -79,6 +81,7 @@ def _residuals(counts: Indices, inputs: Floats, targets: Floats, weights: Floats
     weighted = design * np.sqrt(shares, dtype=np.float32)
     gram = (weighted.T @ weighted).astype(float)
     gram[np.diag_indices_from(gram)] += 1 + 1e-5 * gram.diagonal()  # above float32's rounding
+    targets = targets.clip(*np.quantile(targets, [_TAIL, 1 - _TAIL], axis=0))
     targets = (targets - targets.mean(axis=0)) / (np.abs(targets).max() + TINY)
     solution = np.linalg.solve(gram, design.T @ (shares * targets).astype(np.float32))
     residuals = shares * (targets - design @ solution.astype(np.float32))

@@ -158,7 +158,8 @@ def _loop(
 
 def _reversed(state: State) -> State:
     """The older code generator does not vectorise an update in place. A reversed one never is."""
-    return State(*(vector[::-1] for vector in state[:3]), *state[3:])
+    parameters, means, squares = (vector[::-1] for vector in state[:3])
+    return state._replace(parameters=parameters, means=means, squares=squares)
 
 
 _programs: OrderedDict[object, list[Any]] = OrderedDict()

@@ -1,0 +1,59 @@
+"""The sparse network: how many ramps each input gets, and which columns each unit reads."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from hooke import MLPRegressor
+from hooke.network import _resolution as resolution
+from hooke.network import _solver
+
+
+def ramp_counts(X, y):
+    X, n_rows = X.astype(np.float32), len(X)
+    usual = resolution.usual_counts(X, np.ones(X.shape[1], bool), n_rows)
+    return resolution.refined_counts(usual, X, y[:, None], np.ones(n_rows), n_rows)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_only_an_input_with_fine_structure_gets_more_ramps(seed):
+    random = np.random.default_rng(seed)
+    X = random.uniform(-1, 1, (4000, 3))
+    y = np.sin(100 * X[:, 1]) + X[:, 0] ** 2 + 0.3 * random.normal(size=len(X))
+    counts = ramp_counts(X, 1e6 + y)
+    assert counts[1] >= 64  # two knots for each of the sine's 32 periods
+    assert counts[0] == counts[2] == resolution.USUAL_PER_INPUT
+    assert counts.sum() <= resolution.MOST_IN_ALL
+
+
+@pytest.mark.parametrize("noise", ["standard_normal", "standard_cauchy"])
+def test_noise_earns_no_ramps(random, noise):
+    X = random.normal(size=(3000, 4))
+    counts = ramp_counts(X, getattr(random, noise)(len(X)))
+    assert (counts == resolution.USUAL_PER_INPUT).all()
+
+
+def test_a_fast_wave_is_learnt(random):
+    X = random.uniform(-1, 1, (3000, 2))
+    y = np.sin(60 * X[:, 0]) + 0.1 * random.normal(size=len(X))
+    model = MLPRegressor(penalty="sparse", gamma=0.1, ensemble=1).fit(X[:2500], y[:2500])
+    assert model.score(X[2500:], y[2500:]) > 0.9
+
+
+def test_units_read_few_columns_and_networks_differ(random):
+    X = random.normal(size=(400, 10))
+    model = MLPRegressor(penalty="sparse", gamma=0.0, ensemble=2, max_steps=50).fit(
+        X, X.sum(axis=1)
+    )
+    first, second = (np.abs(network.coefs_[0][:10]) > 1e-9 for network in model.penalised_networks_)
+    assert first.sum(axis=0).min() == 2
+    assert first.sum(axis=0).max() == 8
+    assert (first != second).any()
+
+
+def test_both_code_generators_train_alike(random, monkeypatch):
+    X = random.normal(size=(200, 3))
+    model = MLPRegressor(penalty="sparse", gamma=1.0, ensemble=1, max_steps=20)
+    quick = model.fit(X, X[:, 0] ** 2).predict(X)
+    monkeypatch.setattr(_solver, "_BRIEF_ACTIVATIONS", 0)
+    assert_allclose(model.fit(X, X[:, 0] ** 2).predict(X), quick, atol=1e-3)
