@@ -19,6 +19,8 @@ class Table:
     held_out: bool
     """Whether the table played no part in the choice of defaults."""
     target_kind: str | None
+    exposure: str | None
+    """The column of X that the target is counted over."""
 
     @property
     def n_splits(self):
@@ -36,16 +38,17 @@ class Table:
         return float(log_loss(y, model.predict_proba(X), labels=np.unique(self.y)))
 
 
-def load_tables(data, names=None):
-    """Tables from small to large. One with an exposure comes only when it is named."""
+def load_tables(data, names=None, with_exposures=False):
+    """Tables from small to large. One with an exposure comes only when it is asked for."""
     folder = Path(data) / "tables"
     index = sorted(json.loads((folder / "index.json").read_text()), key=lambda e: e["rows"])
     for entry in index:
         name = entry["file"].split(".")[0]
-        if name not in names if names else "exposure" in entry:
+        if name not in names if names else "exposure" in entry and not with_exposures:
             continue
         X = pd.read_csv(folder / entry["file"])
         y = X.pop(entry["target"]).to_numpy()
         is_regression = entry["task"] == "regression"
         y = y.astype(float) if is_regression else np.unique(y, return_inverse=True)[1]
-        yield Table(name, X, y, is_regression, entry["role"] == "check", entry.get("target_kind"))
+        details = entry["role"] == "check", entry.get("target_kind"), entry.get("exposure")
+        yield Table(name, X, y, is_regression, *details)

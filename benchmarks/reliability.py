@@ -40,7 +40,7 @@ def idle_inputs(data):
 def losses(data):
     """Test deviance under the loss that suits each table, beside boosting under the same loss."""
     header("Table", "Tweedie power", "Hooke", "CatBoost", "scikit-learn's boosting")
-    for table in load_tables(data):
+    for table in load_tables(data, with_exposures=True):
         if (power := POWERS.get(table.target_kind)) is None:
             continue
         # CatBoost's Tweedie stops short of power 2, and scikit-learn's has only 1 and 2.
@@ -56,9 +56,16 @@ def losses(data):
         errors = np.zeros(len(models))
         for seed in range(table.n_splits):
             X, X_test, y, y_test = table.split(seed)
-            unit = y.mean()  # CatBoost starts from a prediction of 1
+            exposure, test_exposure = (
+                rows.pop(table.exposure).to_numpy() if table.exposure else np.ones(len(rows))
+                for rows in (X, X_test)
+            )
+            unit = y.sum() / exposure.sum()  # CatBoost starts from a prediction of 1
             for k, model in enumerate(models):
-                predicted = model.fit(X, y / unit).predict(X_test) * unit
+                step = f"{model.steps[-1][0]}__" if hasattr(model, "steps") else ""
+                weights = {f"{step}sample_weight": exposure} if table.exposure else {}
+                model.fit(X, y / exposure / unit, **weights)
+                predicted = model.predict(X_test) * unit * test_exposure
                 errors[k] += mean_tweedie_deviance(y_test, predicted, power=power) / table.n_splits
         row(table.name, power, *(f"{error:.4g}" for error in errors))
 
