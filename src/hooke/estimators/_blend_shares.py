@@ -13,7 +13,7 @@ from hooke.search import HeldOut, Trial, Validation, blend_shares, choice_and_we
 
 _WORTH_COLUMNS = 1.02
 """The input-selecting network stands alone if its error is at most this times the blend's."""
-_CONVINCING = 0.0, 1.5
+_CONVINCING = 0.5, 2.0
 """In standard errors: the gains over a simpler model that earn no trust, and full trust."""
 _LOG_LINK_TRUST = 0.4
 """The least that it gets if it is ahead at all: it has no more weights than the identity link."""
@@ -21,7 +21,7 @@ _USUAL_SHARES = {"sparse": 2.0, "smooth": 1.0, "smooth (log link)": 1.0}
 """For each of a member's three main strengths."""
 _FITTED_SHARES_TRUST = 0.5
 """The least that fitted shares get, beside the usual ones."""
-_FITTED_SHARES_DOUBT = 1.25
+_FITTED_SHARES_DOUBT = 0.75
 """In standard errors: what they gain over the usual ones merely by being fitted to these rows."""
 _FEWEST_EFFECTIVE_ROWS = 50
 _LEAST_MEAN = 0.2
