@@ -7,7 +7,7 @@ demo: .venv/.hooke
 	$(BIN)/hooke fit examples/diabetes.csv --target progression
 
 test: .venv/.test
-	$(BIN)/python -m pytest -q --strict-skips
+	$(BIN)/python -m pytest -q --strict-skips -n 2
 
 lint: .venv/.test
 	$(BIN)/ruff check .
@@ -26,7 +26,7 @@ lab: .venv/.hooke
 	$(BIN)/hooke lab
 
 wheel-check:
-	PYTHON=$(PYTHON) bash .ci/wheel
+	bash .ci/wheel
 
 bench: .venv/.test
 	$(BIN)/pip install -q -e '.[bench]'
@@ -42,6 +42,5 @@ bench: .venv/.test
 	touch $@
 
 .venv/.test: .venv/.hooke
-	$(BIN)/pip install -q torch==2.13.0
 	$(BIN)/pip install -q -e '.[test]'
 	touch $@ .venv/.docs

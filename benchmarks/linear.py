@@ -188,7 +188,7 @@ def logistic_peers(strengths, n_classes):
     """On many classes, threads within one fit are several times slower than a fold a core."""
     common = {"cv": FOLDS, "scoring": "neg_log_loss", "l1_ratios": (0,)}
     return [
-        LogisticRegressionCV(Cs=strengths, n_jobs=n_jobs, use_legacy_attributes=False, **common)
+        LogisticRegressionCV(alphas=strengths, n_jobs=n_jobs, use_legacy_attributes=False, **common)
         for n_jobs in ((1, -1) if n_classes < 100 else (-1,))
     ]
 
@@ -205,7 +205,7 @@ def logistic(data):
     )
     strengths = np.logspace(-4, 4, 10)
     for X, y in logistic_problems():
-        theirs, peer = fastest(logistic_peers(1 / strengths[::-1], y.max() + 1), one_hot(X), y)
+        theirs, peer = fastest(logistic_peers(strengths[::-1], y.max() + 1), one_hot(X), y)
         ours = hooke.LinearClassifier(gamma=strengths, cv=FOLDS, standardize=False)
         own = seconds(ours, X, y)
         losses = f"{-peer.scores_.mean(axis=0).max():.4f}, {ours.search_.error / 2:.4f}"

@@ -72,9 +72,10 @@ def test_scikit_learns_linear_models():
     ("labels", "penalty"), [(Y[:, 0] > 0, "l2"), (Y[:, 0] > 0, "l1"), (Y.argmax(axis=1), "l2")]
 )
 def test_scikit_learns_logistic_regression(labels, penalty):
-    C = value("sklearn.LogisticRegression", penalty=penalty)
+    alpha = value("sklearn.LogisticRegression.alpha", penalty=penalty)
+    assert value("sklearn.LogisticRegression", penalty=penalty) == pytest.approx(1 / alpha)
     peer = linear_model.LogisticRegression(
-        C=C, l1_ratio=float(penalty == "l1"), solver="saga", tol=1e-10, max_iter=10**4
+        alpha=alpha, l1_ratio=float(penalty == "l1"), solver="saga", tol=1e-10, max_iter=10**4
     )
     assert_allclose(
         peer.fit(X, labels).coef_,

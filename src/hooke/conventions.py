@@ -138,6 +138,7 @@ CONVENTIONS: dict[str, Convention] = {
     "sklearn.LogisticRegression": Convention(
         "C", lambda p: 1.0, lambda p: 2.0, _CLASSES, is_inverse=True
     ),
+    "sklearn.LogisticRegression.alpha": Convention("alpha", lambda p: 1.0, lambda p: 2.0, _CLASSES),
     "sklearn.SGDRegressor": Convention(
         "alpha", lambda p: p["n_samples"], lambda p: 2 * p["n_samples"], ("mse", "huber")
     ),

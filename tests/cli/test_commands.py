@@ -145,13 +145,12 @@ def test_split_off_rows_return_to_the_fit_and_a_test_file_never_does(fit, predic
     assert said[0].equals(said[1])
 
 
-def test_scikit_learn_loads_without_what_fitting_never_uses():
+def test_fitting_loads_neither_pandas_nor_scipys_statistics():
     code = (
-        "import sys; from hooke.cli._startup import import_sklearn; import_sklearn();"
-        "print({'pandas', 'scipy.stats'} & set(sys.modules));"
-        "from sklearn.utils import fixes; print(fixes.pd.Series([1, 2]).sum())"
+        "import sys, hooke; hooke.MLPClassifier, hooke.LinearRegressor;"
+        "import hooke.analysis._fitting; print({'pandas', 'scipy.stats'} & set(sys.modules))"
     )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n3\n"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
 def test_test_rows_play_no_part_in_the_choice(fit):

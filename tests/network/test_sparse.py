@@ -2,11 +2,9 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
 
 from hooke import MLPRegressor
 from hooke.network import _resolution as resolution
-from hooke.network import _solver
 
 
 def ramp_counts(X, y):
@@ -49,11 +47,3 @@ def test_units_read_few_columns_and_networks_differ(random):
     assert first.sum(axis=0).min() == 2
     assert first.sum(axis=0).max() == 8
     assert (first != second).any()
-
-
-def test_both_code_generators_train_alike(random, monkeypatch):
-    X = random.normal(size=(200, 3))
-    model = MLPRegressor(penalty="sparse", gamma=1.0, ensemble=1, max_steps=20)
-    quick = model.fit(X, X[:, 0] ** 2).predict(X)
-    monkeypatch.setattr(_solver, "_BRIEF_ACTIVATIONS", 0)
-    assert_allclose(model.fit(X, X[:, 0] ** 2).predict(X), quick, atol=1e-3)

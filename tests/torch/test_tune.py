@@ -335,7 +335,7 @@ tune(epochs=10**7, n_jobs=2, step=step)
 
 
 @pytest.mark.skipif(
-    sys.platform != "linux" or torch.accelerator.current_accelerator(), reason="nothing is forked"
+    sys.platform != "linux" or torch.accelerator.is_available(), reason="nothing is forked"
 )
 @pytest.mark.parametrize("ending", ["SIGINT", "SIGKILL"])
 def test_forked_workers_agree_and_end_with_their_parent(ending):

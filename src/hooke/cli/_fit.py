@@ -17,7 +17,6 @@ from typer import Option
 
 import hooke
 from hooke.cli import _options as options
-from hooke.cli._startup import import_sklearn
 
 if TYPE_CHECKING:
     from hooke.analysis._fitting import Analysis
@@ -170,7 +169,6 @@ def fit(
     roles = Roles(target, task, group, time, weight, drop or (), _pairs("--type", types), exposure)
     table = read_table(TableFile(file, reading, [target]), roles)
 
-    import_sklearn()
     from hooke.analysis import _applying as applying
     from hooke.analysis import _fitting as fitting
     from hooke.analysis import _wording as wording

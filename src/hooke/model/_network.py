@@ -45,8 +45,9 @@ ACTIVATIONS = {
 
 
 def _transposed_times(rows: Array, slope: Array) -> Array:
-    # XLA's products with a one-column matrix are slow on a CPU.
-    return (slope[:, 0] @ rows)[:, None] if slope.shape[1] == 1 else rows.T @ slope
+    xp = slope.__array_namespace__()
+    # XLA would compile a kernel for each transpose, and NumPy's `rows` may be sparse.
+    return rows.T @ slope if xp is np else xp.tensordot(rows, slope, axes=(0, 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,11 +85,8 @@ class Inputs:
             added = sums.at[self.levels].add
             parts.append(added(slope[:, None], mode="drop", wrap_negative_indices=False))
         if self.ramps is not None:
-            parts.append(self._by_ramps(slope))
+            parts.append(_transposed_times(self.ramps, slope))
         return xp.concat(parts) if len(parts) > 1 else parts[0]
-
-    def _by_ramps(self, slope: Array) -> Array:
-        return _transposed_times(self.ramps, slope)
 
     def matrix(self) -> Any:
         """Every input as a column; sparse if there are levels."""

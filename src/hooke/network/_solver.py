@@ -37,8 +37,6 @@ _WIDEST = 1e6
 """How far the automatic range may go from a row's weight, either way."""
 _RUNS_PER_SPLIT = 7
 """In a typical search."""
-_BRIEF_ACTIVATIONS = 3e8
-"""With more to compute, a quickly compiled loop loses more time than it saved."""
 
 
 class Validated(NamedTuple):
@@ -110,10 +108,7 @@ class NetworkSolver:
         is_grouped = isinstance(penalty, InputSparsity)
         shared = shared_inputs(self.sources if is_grouped else np.arange(len(self.sources)))
         n_levels, shapes = self.folds.encoding.n_levels, tuple(self.shapes)
-        is_brief = self._batched_rows * sum(units for _, units in shapes) < _BRIEF_ACTIVATIONS
-        return TrainingSpec(
-            self.likelihood, self.activation, penalty, shapes, n_levels, shared, is_brief
-        )
+        return TrainingSpec(self.likelihood, self.activation, penalty, shapes, n_levels, shared)
 
     @lazy
     def reweighting(self) -> Reweighting:

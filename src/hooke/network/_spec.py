@@ -43,8 +43,6 @@ class TrainingSpec:
     n_levels: int
     shared: Floats
     """From `shared_inputs`, if the penalty groups a column's inputs."""
-    is_brief: bool = False
-    """Whether compiling would take longer than the training, so that it should be quick."""
 
     @lazy
     def key(self) -> Hashable:
@@ -53,7 +51,7 @@ class TrainingSpec:
         if l1_share(self.penalty) is None:
             fields = vars(self.penalty).items()
             penalty = type(self.penalty), tuple((name, _frozen(value)) for name, value in fields)
-        return self.likelihood, self.activation, penalty, self.shapes, self.n_levels, self.is_brief
+        return self.likelihood, self.activation, penalty, self.shapes, self.n_levels
 
     def network(self, vector: Array) -> Network:
         arrays = _cut(vector, [*self.shapes, *((units,) for _, units in self.shapes)])

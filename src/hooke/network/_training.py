@@ -30,12 +30,6 @@ _CPU_OPTIONS: dict[str, Any] = {
     # Whole runs already fill the cores.
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
 }
-_QUICK_CPU_OPTIONS: dict[str, Any] = _CPU_OPTIONS | {
-    "xla_cpu_use_fusion_emitters": False,
-    "xla_cpu_parallel_codegen_split_count": 1,
-    "xla_llvm_disable_expensive_passes": True,
-}
-"""XLA's older code generator compiles in 40% of the time, and its steps are up to half slower."""
 
 
 class Data(NamedTuple):
@@ -71,13 +65,6 @@ class Stretch(NamedTuple):
     count: Array
 
 
-class _Batch(Inputs):
-    def _by_ramps(self, slope: Array) -> Array:
-        # Transposing the narrow factor is faster. The barriers keep XLA from undoing it.
-        barrier = jax.lax.optimization_barrier
-        return barrier(barrier(slope.T) @ self.ramps).T
-
-
 def _joined(arrays: Sequence[Array]) -> Array:
     return jax.lax.concatenate([array.reshape(-1) for array in arrays], 0)
 
@@ -98,9 +85,7 @@ def _step(
         for array in data[:4]
     )
     # Ramps are made batch by batch: stored, they would take many times the table's memory.
-    order = slice(None, None, -1 if spec.is_brief else 1)  # see `_reversed`
-    ramps = settings.ramps and settings.ramps(dense[order])[order]
-    inputs = _Batch(dense, levels, spec.n_levels, ramps)
+    inputs = Inputs(dense, levels, spec.n_levels, settings.ramps and settings.ramps(dense))
     likelihood: Any = spec.likelihood
     likelihood, steepest = replace(likelihood, **settings.likelihood), settings.steepest
 
@@ -146,20 +131,12 @@ def _step(
 def _loop(
     spec: TrainingSpec, state: State, settings: Settings, data: Data, stretch: Stretch
 ) -> State:
-    turn = _reversed if spec.is_brief else lambda state: state
-
     def step(t: Array, state: State) -> State:
         # Traced without jnp's own caches, which would grow with every new shape.
         with jax.disable_jit():
-            return turn(_step(spec, data, settings, stretch, t, turn(state)))
+            return _step(spec, data, settings, stretch, t, state)
 
-    return turn(jax.lax.fori_loop(0, stretch.count, step, turn(state)))
-
-
-def _reversed(state: State) -> State:
-    """The older code generator does not vectorise an update in place. A reversed one never is."""
-    parameters, means, squares = (vector[::-1] for vector in state[:3])
-    return state._replace(parameters=parameters, means=means, squares=squares)
+    return jax.lax.fori_loop(0, stretch.count, step, state)
 
 
 _programs: OrderedDict[object, list[Any]] = OrderedDict()
@@ -182,8 +159,7 @@ def _compiled(spec: TrainingSpec, is_stacked: bool, place: Any, arguments: tuple
                 loop = jax.vmap(loop, in_axes=(0, 0, None, Stretch(0, None, None)))
             with jax.default_matmul_precision("float32"):
                 lowered = jax.jit(loop).lower(*arguments)
-            options = _QUICK_CPU_OPTIONS if spec.is_brief else _CPU_OPTIONS
-            entry[1] = lowered.compile(options if place.platform == "cpu" else None)
+            entry[1] = lowered.compile(_CPU_OPTIONS if place.platform == "cpu" else None)
     return entry[1]
 
 

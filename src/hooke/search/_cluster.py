@@ -30,6 +30,12 @@ class Cluster:
         self._bundle = _Bundle(objects)  # kept, or their ids could be reused
         self._positions = {id(item): k for k, item in enumerate(objects)}
         [self._sent] = self._client.scatter([self._bundle], broadcast=True, hash=False)
+        # Every few seconds Dask drops the copies that no task waits for, and would later send
+        # them again. So one task for each worker waits, for a worker that never comes.
+        self._futures += [
+            self._client.submit(id, self._sent, workers=["hooke-no-worker"], pure=False)
+            for _ in self._client.nthreads()
+        ]
 
     def map(
         self, function: Callable[..., Any], shared: object, items: Sequence[Any]

@@ -81,7 +81,8 @@ def date_form(shape: str) -> DateForm | None:
 def _day_number(year: Indices, month: Any, day: Any) -> Floats:
     """Days since 1970, and NaN if there is no such day."""
     months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
-    first, following = (m.astype("datetime64[D]").view(np.int64) for m in (months, months + 1))
+    ends = months, months + np.timedelta64(1, "M")
+    first, following = (end.astype("datetime64[D]").view(np.int64) for end in ends)
     is_real = (year >= 1000) & (month >= 1) & (month <= 12) & (day >= 1)
     return np.where(is_real & (day <= following - first), first + day - 1, np.nan)
 

@@ -291,7 +291,7 @@ def _workers(
     """Worker processes, if they are safe and `seconds` of training would repay starting them."""
     sources = solver.source, solver.validator.source
     # Threads and devices do not survive a fork, and a Dataset's own code may rely on either.
-    is_alone = "jax" not in sys.modules and torch.accelerator.current_accelerator() is None
+    is_alone = "jax" not in sys.modules and not torch.accelerator.is_available()
     can_fork = sys.platform == "linux" and is_alone and all(data.is_plain for data in sources)
     is_short = n_jobs == -1 and seconds < (_FORKS_REPAY if can_fork else _WORKERS_REPAY)
     is_busy = solver.recipe.device.type != "cpu" or any(data.has_workers for data in sources)
