@@ -4,6 +4,10 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+# Two test processes share the cores, so idle threads must sleep rather than spin.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
 import numpy as np
 import pytest
 

@@ -3,17 +3,15 @@
 import math
 from collections.abc import Callable, Collection
 from numbers import Integral, Real
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 
-Array: TypeAlias = Any
+type Array = Any
 """An array of NumPy, JAX or PyTorch."""
-Floats: TypeAlias = np.ndarray[Any, np.dtype[Any]]
-Indices: TypeAlias = np.ndarray[Any, np.dtype[Any]]
-Mask: TypeAlias = np.ndarray[Any, np.dtype[Any]]
-
-T = TypeVar("T")
+type Floats = np.ndarray[Any, np.dtype[Any]]
+type Indices = np.ndarray[Any, np.dtype[Any]]
+type Mask = np.ndarray[Any, np.dtype[Any]]
 
 
 class HookeWarning(UserWarning):
@@ -70,7 +68,7 @@ def without_lazy(instance: object) -> dict[str, Any]:
     return {k: v for k, v in vars(instance).items() if not isinstance(getattr(kind, k, 0), lazy)}
 
 
-class lazy(Generic[T]):
+class lazy[T]:
     """`functools.cached_property` without the lock that, in Python 3.11, all instances share."""
 
     def __init__(self, compute: Callable[[Any], T]) -> None:

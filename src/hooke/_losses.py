@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from hooke._common import Array, Floats, Mask, check_choice, check_number
 from hooke._likelihoods import Likelihood, SquaredError, TargetScaling
 from hooke._statistics import TINY, quantiles
 
-LossName: TypeAlias = Literal["squared_error", "huber", "poisson", "gamma", "tweedie", "quantile"]
+LossName = Literal["squared_error", "huber", "poisson", "gamma", "tweedie", "quantile"]
 
 _LARGEST_LOG = {4: 40.0, 8: 300.0}
 """By the bytes of a float: outputs are cut off here, so that `exp` and its square stay finite."""

@@ -16,8 +16,6 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from hooke._common import T
-
 FORMAT_VERSION = 2
 _MALFORMED = (ValueError, TypeError, IndexError, AttributeError, RecursionError)
 
@@ -93,7 +91,7 @@ def write(path: PathLike, description: object, tensors: Tensors) -> None:
         file.write(safetensors.numpy.save(tensors, metadata))
 
 
-def read(path: PathLike, decode: Callable[[int, Any, Tensors], T]) -> T:
+def read[T](path: PathLike, decode: Callable[[int, Any, Tensors], T]) -> T:
     """What `decode` makes of a file's format version, JSON and arrays."""
     damaged = f"{path} is damaged, or is not a Hooke model"
     Path(path).open("rb").close()  # for the usual errors about missing files and folders

@@ -8,12 +8,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _lock = threading.Lock()
 _holders: Counter[Any] = Counter()
@@ -52,7 +49,7 @@ def one_blas_thread(only_scipy: bool = False) -> Iterator[None]:
                     library.set_num_threads(_threads_before[path])
 
 
-def map_in_threads(
+def map_in_threads[Item, Result](
     function: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None
 ) -> list[Result]:
     """For NumPy work on blocks of rows. `n_jobs` is read as joblib reads it."""
@@ -65,7 +62,7 @@ def map_in_threads(
         return list(threads.map(function, items))
 
 
-def one_ahead(items: Iterable[Item]) -> Iterator[Item]:
+def one_ahead[Item](items: Iterable[Item]) -> Iterator[Item]:
     """The same items, each made in another thread while the one before it is in use."""
     remaining = iter(items)
     with ThreadPoolExecutor(1) as thread:

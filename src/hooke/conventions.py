@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from hooke._common import check_choice, check_count, check_number
 
 if TYPE_CHECKING:
     from hooke._likelihoods import Likelihood
 
-Loss: TypeAlias = Literal[
+Loss = Literal[
     "mse",
     "squared_error",
     "cross_entropy",

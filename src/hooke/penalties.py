@@ -60,7 +60,7 @@ class Penalty(ABC):
         """Average over each group of weights that must share one step size."""
         return per_weight
 
-    def on_layer(self, index: int, sum_by_input: GroupSum) -> "Penalty":
+    def on_layer(self, index: int, sum_by_input: GroupSum) -> Penalty:
         """The penalty on one weight layer of a network."""
         return self
 

@@ -4,7 +4,7 @@ All use Hooke's objective, ``E(w) = Σ (target − output)² + γ Σ w²``: a su
 Arguments may be numbers or NumPy arrays.
 """
 
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,9 +25,9 @@ __all__ = [
     "shrinkage",
 ]
 
-Values: TypeAlias = float | Floats
+Values = float | Floats
 """A number, or an array of them."""
-Convention: TypeAlias = Literal["sum", "half"]
+Convention = Literal["sum", "half"]
 
 _DECAY_MULTIPLE = {"sum": 2, "half": 1}
 _ROUNDING = 1e-12  # keeps a half-life of exactly n steps from rounding up to n + 1

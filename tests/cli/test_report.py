@@ -166,7 +166,9 @@ def test_a_rare_class_is_judged_by_the_rows_found(report, hooke_command, random)
     risks = hooke.load("hooke-out/model.hooke").predict_proba(frame)[:, 0]
     assert scored["auc"] == pytest.approx(metrics.roc_auc_score(is_fraud, risks))
     lowest = scored["thresholds"][0]
-    expected = metrics.precision_recall_fscore_support(is_fraud, risks >= lowest["threshold"], average=None)
+    expected = metrics.precision_recall_fscore_support(
+        is_fraud, risks >= lowest["threshold"], average=None
+    )
     assert (lowest["precision"], lowest["recall"]) == pytest.approx(
         [expected[0][1], expected[1][1]]
     )

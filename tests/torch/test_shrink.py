@@ -35,7 +35,7 @@ def shrunk(module, example, *others):
     """The smaller module, once it has matched on inputs that `shrink` never saw."""
     before = copy.deepcopy(module.state_dict())
     small = shrink(module, example)
-    assert all(map(torch.equal, module.state_dict().values(), before.values()))
+    assert all(map(torch.equal, module.state_dict().values(), before.values(), strict=True))
     with torch.no_grad():
         for inputs in (3 * torch.randn(50, *example.shape[1:]).to(example), *others):
             tolerance = 1e-2 if example.is_cuda else 2e-5

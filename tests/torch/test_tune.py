@@ -199,7 +199,11 @@ def test_the_optimiser_is_never_changed_to_one_with_another_result():
                 for fused in (None, False)
             )
             assert left_open.search.error == pytest.approx(fixed.search.error, rel=1e-5)
-            assert all(map(torch.equal, left_open.model.parameters(), fixed.model.parameters()))
+            assert all(
+                map(
+                    torch.equal, left_open.model.parameters(), fixed.model.parameters(), strict=True
+                )
+            )
 
 
 def test_decay_on_sparse_gradients_is_refused_and_a_penalty_works():

@@ -74,7 +74,7 @@ class Dataset:
                 f"({is_refused.sum():,} such in all)."
             )
 
-    def take(self, index: Indices) -> "Dataset":
+    def take(self, index: Indices) -> Dataset:
         parts = (self.y, self.weights, self.groups, self.times, self.lines, self.exposures)
         return Dataset(self.inputs[index], *(None if p is None else p[index] for p in parts))  # type: ignore[arg-type]
 

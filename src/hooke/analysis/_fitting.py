@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hooke._common import HookeWarning, Indices
+from hooke._common import Floats, HookeWarning, Indices
 from hooke._likelihoods import Likelihood
 from hooke.analysis import _scores as scores
 from hooke.analysis import _splits as splits
@@ -216,6 +216,7 @@ class _Analyst:
             )
 
         train, own, likelihood = self.data.take(index), said_by(model), model.model_.likelihood
+        others: dict[str, Floats]
         if self.is_regression:
             best = likelihood.best_constant(train.y[:, None], train.weights)
             others = {"constant": np.repeat(likelihood.predictions(best), len(test))}

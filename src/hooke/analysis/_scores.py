@@ -69,7 +69,7 @@ class Predictions:
         return scores | ({} if "rmse" in scores else {"rmse": self.counts._error(SquaredError())})
 
     @lazy
-    def counts(self) -> "Predictions":
+    def counts(self) -> Predictions:
         """In the file's own units: rates times exposures."""
         if (exposures := self.exposures) is None:
             return self
@@ -80,7 +80,7 @@ class Predictions:
 
     @lazy
     def is_covered(self) -> Mask:
-        low, high = np.transpose(self.ends)  # type: ignore[arg-type]
+        low, high = np.asarray(self.ends).T
         return (low <= self.counts.actual) & (self.counts.actual <= high)
 
     @lazy

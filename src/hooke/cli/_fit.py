@@ -225,7 +225,7 @@ def _likelihood(text: str) -> Any:
     kinds: dict[str, Any] = {"tweedie": Tweedie, "huber": Huber, "quantile": Quantile}
     try:
         found = kinds[name](float(parameter)) if colon else NAMED[name]
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         raise ValueError(
             f"--loss takes {', '.join(NAMED)}, or tweedie:POWER, huber:DELTA or quantile:LEVEL; "
             f"got {text!r}."
@@ -250,7 +250,7 @@ def _cluster(address: str | None) -> Iterator[None]:
         yield
 
 
-def _write(analysis: "Analysis", source: Path, model_path: Path, report_path: Path) -> None:
+def _write(analysis: Analysis, source: Path, model_path: Path, report_path: Path) -> None:
     from hooke._storage import replacing
     from hooke.report import render
 

@@ -19,7 +19,7 @@ _MOST_WARNINGS, _MAIN_COLUMNS, _MOST_RATIOS, _MOST_MISTAKES = 8, 5, 8, 5
 _LONGEST_WARNING, _EVALUATE_INDENT = 400, 18
 
 
-def show_fit(analysis: "Analysis", model_path: Path, report_path: Path) -> None:
+def show_fit(analysis: Analysis, model_path: Path, report_path: Path) -> None:
     from hooke.analysis import _method as method
     from hooke.analysis import _wording as wording
 
@@ -53,7 +53,7 @@ def show_fit(analysis: "Analysis", model_path: Path, report_path: Path) -> None:
     say("Next", command, wrap=False)
 
 
-def _say_drivers(analysis: "Analysis") -> None:
+def _say_drivers(analysis: Analysis) -> None:
     from hooke.analysis import _wording as wording
     from hooke.model._effects import main_coefficients
 

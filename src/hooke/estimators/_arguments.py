@@ -1,7 +1,7 @@
 """The types of the estimators' arguments."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,17 +23,17 @@ class CrossValidator(Protocol):
     def split(self, X: Any, y: Any, groups: Any) -> Iterable[tuple[Any, Any]]: ...
 
 
-Table: TypeAlias = (
+Table = (
     ArrayLike | Frame | sparray | spmatrix | Mapping[str, object] | Sequence[Mapping[str, object]]
 )
-Values: TypeAlias = ArrayLike
-Strength: TypeAlias = Literal["auto"] | float | Sequence[float] | np.ndarray[Any, Any]
-Splitter: TypeAlias = int | CrossValidator | Iterable[tuple[ArrayLike, ArrayLike]] | None
-Rule: TypeAlias = Literal["min", "1se"]
-Factors: TypeAlias = ArrayLike | Mapping[str, float] | None
-ColumnTypes: TypeAlias = (
+Values = ArrayLike
+Strength = Literal["auto"] | float | Sequence[float] | np.ndarray[Any, Any]
+Splitter = int | CrossValidator | Iterable[tuple[ArrayLike, ArrayLike]] | None
+Rule = Literal["min", "1se"]
+Factors = ArrayLike | Mapping[str, float] | None
+ColumnTypes = (
     Mapping[str, Literal["number", "category", "exact", "date", "ignored"] | Spelling] | None
 )
-Seed: TypeAlias = int | np.random.RandomState | None
-PenaltyName: TypeAlias = Literal["auto", "l2", "l1", "elasticnet", "inputs"]
-MemberName: TypeAlias = Literal["constant", "linear", "additive", "smooth", "sparse", "inputs"]
+Seed = int | np.random.RandomState | None
+PenaltyName = Literal["auto", "l2", "l1", "elasticnet", "inputs"]
+MemberName = Literal["constant", "linear", "additive", "smooth", "sparse", "inputs"]

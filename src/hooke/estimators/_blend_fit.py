@@ -58,7 +58,7 @@ def fit_blend(
     order = [lead, *(k for k in np.argsort(-shares, kind="stable") if shares[k] and k != lead)]
     baseline = validation.error(constant.predictions, held_out)
     named = {t.name: t.with_baselines(baseline, None if t is linear else linear) for t in trials}
-    name, _, gamma, *_ = offered[lead]
+    name, gamma = offered[lead].name, offered[lead].gamma
     error = validation.error(predictions, held_out)
     refit = partial(
         _refit, priors, [offered[k] for k in order], shares[order], error / (baseline or 1), workers
@@ -129,7 +129,7 @@ def _refit(
     firsts = np.cumsum([0, *counts]).tolist()
 
     def refit(k: int) -> Member:
-        name, solver, gamma, *_ = chosen[k]
+        solver, gamma = chosen[k].solver, chosen[k].gamma
         if gamma is None:
             member = constant_member(priors.folds.validation, task.encoding)
         elif isinstance(solver, NetworkSolver):
@@ -139,7 +139,7 @@ def _refit(
         else:
             [coefficients] = workers.map(LinearSolver.coefficients, solver, [gamma])
             member = as_member(coefficients, solver.problem.likelihood, task.encoding.n_dense)
-        return replace(member, name=name, share=float(shares[k]), gamma=gamma)
+        return replace(member, name=chosen[k].name, share=float(shares[k]), gamma=gamma)
 
     members = workers.side_by_side(refit, range(len(chosen)))
     # Workers on a cluster return copies, and members that share features must share the object.
@@ -153,8 +153,8 @@ def _entries(
     """Heaviest first. A member with no share is listed once, at its chosen strength."""
     entries: list[BlendEntry] = []
     for k in np.argsort(-shares, kind="stable"):
-        name, solver, gamma, *_ = offered[k]
-        if shares[k] or all(entry.name != name for entry in entries):
-            penalty = solver and solver.penalty.name
-            entries.append(BlendEntry(name, penalty, gamma, float(shares[k]), errors[k]))
+        option = offered[k]
+        if shares[k] or all(entry.name != option.name for entry in entries):
+            penalty, share = option.solver and option.solver.penalty.name, float(shares[k])
+            entries.append(BlendEntry(option.name, penalty, option.gamma, share, errors[k]))
     return entries

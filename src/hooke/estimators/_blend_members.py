@@ -52,9 +52,9 @@ class Priors:
         ramp_counts: Indices | None = None,
     ) -> None:
         self.task, self.options, self._workers = task, options, workers
-        self.folds = make_folds(task, validation, options, has_ramps=ramp_counts is None)
-        if ramp_counts is not None:
-            self.folds.ramp_counts = ramp_counts
+        self.folds = replace(make_folds(task, validation, options), ramp_counts=ramp_counts)
+        if ramp_counts is None:
+            self.folds.choose_ramps()
         self._linear = plain_solver(task, validation, L2(), options.column_factors)
         workers.share(self.folds, validation, self._linear.problem, self._linear.problem.inputs)
 

@@ -138,7 +138,7 @@ class NetworkEstimator(Estimator):
             check_count("Each of hidden_layer_sizes", size)
         return tuple(map(int, sizes))
 
-    def _options(self, task: Task, grid: Grid) -> "NetworkOptions":
+    def _options(self, task: Task, grid: Grid) -> NetworkOptions:
         from hooke.estimators._network_fit import NetworkOptions
 
         mean = getattr(self.penalty, "mean", None)
@@ -264,6 +264,6 @@ class NetworkEstimator(Estimator):
         with Workers(self.n_jobs) as workers:
             task = with_complete_likelihood(task, workers)
             options = plain._options(task, None)
-            folds = make_folds(task, task.validation(self.cv), options, has_ramps=False)
+            folds = make_folds(task, task.validation(self.cv), options)
             workers.share(folds)
             return stopping_curve(make_solver(task, options, folds, L2()), workers)

@@ -95,15 +95,9 @@ def target_bounds(data: TrainingData) -> Bounds | None:
     return Bounds(np.where(low >= 0, np.maximum(low - reach, 0), low - reach), high + reach)
 
 
-def make_folds(
-    task: Task, validation: Validation, options: NetworkOptions, has_ramps: bool
-) -> Folds:
+def make_folds(task: Task, validation: Validation, options: NetworkOptions) -> Folds:
     # With no hidden layer it is the linear model, which must not clip its inputs.
-    clips = options.standardize and options.hidden != ()
-    folds = Folds(validation, task.encoding, clips)
-    if has_ramps:
-        folds.choose_ramps()
-    return folds
+    return Folds(validation, task.encoding, options.standardize and options.hidden != ())
 
 
 def make_solver(
@@ -118,16 +112,17 @@ def make_solver(
     plan, activation = options.plan(task), options.activation_for(task)
     has_ramps, n_rows = isinstance(penalty, UnitSparsity), task.data.n_independent
     is_few = task.likelihood.n_outputs(task.data.targets) < _MANY_OUTPUTS
-    if is_few and options.hidden is None and has_ramps:
+    may_narrow = is_few and options.hidden is None
+    if has_ramps:
         needs_variety = task.likelihood.has_classes or task.encoding.n_columns > _FEW_COLUMNS
-        plan = plan.narrowed_for_ramps(n_rows, needs_variety)
-    elif is_few and options.hidden is None and is_blended:
+        plan = plan.for_ramps(n_rows, may_narrow, needs_variety)
+    elif is_blended and may_narrow:
         plan = plan.narrowed(n_rows)
     solver = NetworkSolver(
         folds,
         task.likelihood,
         penalty,
-        plan.for_ramps(n_rows) if has_ramps else plan,
+        plan,
         activation,
         options.column_factors,
         _layer_factors(options, len(plan.hidden) + 1, activation),
@@ -176,7 +171,9 @@ def _layer_factors(options: NetworkOptions, n_layers: int, activation: str) -> F
 def fit_network(task: Task, options: NetworkOptions, penalty: Penalty, workers: Workers) -> Outcome:
     """Search γ beside the linear model, which the verdict needs, and refit on all rows."""
     validation = task.validation(options.cv) if options.needs_search else task.without_validation()
-    folds = make_folds(task, validation, options, isinstance(penalty, UnitSparsity))
+    folds = make_folds(task, validation, options)
+    if isinstance(penalty, UnitSparsity):
+        folds.choose_ramps()
     if isinstance(mean := getattr(penalty, "mean", None), Network):
         folds.given_ramps = mean.ramps
     solver = make_solver(task, options, folds, penalty)

@@ -24,7 +24,7 @@ class Rows(NamedTuple):
     targets: Floats
     weights: Floats
 
-    def first(self, count: int) -> "Rows":
+    def first(self, count: int) -> Rows:
         return Rows(*(part[:count] for part in self))
 
 
@@ -112,7 +112,7 @@ class _FirstLayer:
             self._weights = np.delete(self._weights, looked_up, axis=0)
             self._sources = np.delete(self._sources, looked_up)
         if len(self._sources) > encoding.n_dense:
-            self._inputs = np.hstack([inputs.dense, inputs.ramps])  # type: ignore[list-item]
+            self._inputs = np.hstack([inputs.dense, inputs.ramps])
         self._counts = np.bincount(self._sources, minlength=encoding.n_columns)
         self._an_input = np.zeros(encoding.n_columns, int)
         self._an_input[self._sources] = np.arange(len(self._sources))

@@ -96,4 +96,4 @@ class Task:
 def is_in_order(days: Floats) -> bool:
     steps = np.diff(days[~np.isnan(days)])
     steps = steps[steps != 0]
-    return len(steps) > 2 and max((steps > 0).mean(), (steps < 0).mean()) > _IN_ORDER
+    return len(steps) > 2 and bool(max((steps > 0).mean(), (steps < 0).mean()) > _IN_ORDER)

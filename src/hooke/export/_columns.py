@@ -115,7 +115,7 @@ class GraphInputs(Inputs):
     """`levels` is a list of tensors, and `dense` is None where every column is looked up."""
 
     @classmethod
-    def of(cls, dense: Any, lookups: list[Any], n_levels: int, features: Features) -> "GraphInputs":
+    def of(cls, dense: Any, lookups: list[Any], n_levels: int, features: Features) -> GraphInputs:
         """The graph's `first_layer_inputs`."""
         if dense is None:
             return cls(lookups[0][:, None].astype(float)[:, :0], lookups, n_levels)
@@ -137,6 +137,6 @@ class GraphInputs(Inputs):
             positions = np.stack(self.levels)
             like = table[positions.example * 0]  # type: ignore[attr-defined]
             parts.append(graph.add("Gather", table, positions, like=like).sum(axis=0))
-        if len(by_ramp):
+        if self.ramps is not None and len(by_ramp):
             parts.append(self.ramps @ by_ramp)
         return sum(parts[1:], parts[0])

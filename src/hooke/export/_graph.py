@@ -46,18 +46,18 @@ class Graph:
         self.outputs: list[onnx.ValueInfoProto] = []
         self._prefix = "_" * (1 + max(len(name) - len(name.lstrip("_")) for name in reserved))
 
-    def input(self, name: str, dtype: type, description: str) -> "Tensor":
+    def input(self, name: str, dtype: type, description: str) -> Tensor:
         tensor = Tensor(self, name, np.zeros(1, dtype))
         self.inputs.append(_declared(name, tensor, description))
         return tensor
 
-    def output(self, name: str, tensor: "Tensor", description: str) -> None:
+    def output(self, name: str, tensor: Tensor, description: str) -> None:
         self.nodes.append(helper.make_node("Identity", [tensor.name], [name]))
         self.outputs.append(_declared(name, tensor, description))
 
     def add(
         self, operator: str, *inputs: Any, like: Any, n_outputs: int = 1, **attributes: Any
-    ) -> "Tensor":
+    ) -> Tensor:
         """A node whose first output is `like` that array. Other inputs become constants."""
         names = [part.name if isinstance(part, Tensor) else self._constant(part) for part in inputs]
         outputs = [f"{self._prefix}{len(self.nodes)}.{k}" for k in range(n_outputs)]
@@ -86,7 +86,7 @@ class Graph:
         return name
 
 
-def _declared(name: str, tensor: "Tensor", description: str) -> onnx.ValueInfoProto:
+def _declared(name: str, tensor: Tensor, description: str) -> onnx.ValueInfoProto:
     kind = helper.np_dtype_to_tensor_dtype(tensor.dtype)
     return helper.make_tensor_value_info(name, kind, ["rows", *tensor.shape[1:]], description)
 
@@ -124,7 +124,7 @@ class Tensor(NDArrayOperatorsMixin):
         filled = [part for part in _of_one_type(parts) if part.shape[axis]]
         return self.graph.add("Concat", *filled, like=like, axis=axis)
 
-    def __getitem__(self, index: Any) -> "Tensor":
+    def __getitem__(self, index: Any) -> Tensor:
         """With slices, None, an ellipsis, and at most one array of positions."""
         parts = list(index) if isinstance(index, tuple) else [index]
         n_skipped = self.ndim - sum(part is not None and part is not ... for part in parts)
@@ -144,7 +144,7 @@ class Tensor(NDArrayOperatorsMixin):
             axis += not isinstance(part, int)
         return tensor
 
-    def astype(self, dtype: Any, copy: bool = True) -> "Tensor":
+    def astype(self, dtype: Any, copy: bool = True) -> Tensor:
         if self.dtype == dtype:
             return self
         kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
@@ -155,22 +155,22 @@ class Tensor(NDArrayOperatorsMixin):
         tensor = tensor if min is None else np.maximum(tensor, min)
         return tensor if max is None else np.minimum(tensor, max)
 
-    def sum(self, axis: int) -> "Tensor":
+    def sum(self, axis: int) -> Tensor:
         like = self.example.sum(axis)
         return self.graph.add("ReduceSum", self, [axis % self.ndim], like=like, keepdims=0)
 
-    def transpose(self, *axes: int) -> "Tensor":
+    def transpose(self, *axes: int) -> Tensor:
         return self.graph.add("Transpose", self, like=self.example.transpose(axes), perm=axes)
 
     @property
-    def T(self) -> "Tensor":
+    def T(self) -> Tensor:
         return self.transpose(*reversed(range(self.ndim)))
 
     @property
-    def mT(self) -> "Tensor":
+    def mT(self) -> Tensor:
         return self.transpose(*range(self.ndim - 2), self.ndim - 1, self.ndim - 2)
 
-    def reshape(self, *shape: int) -> "Tensor":
+    def reshape(self, *shape: int) -> Tensor:
         """The rows' place must be given as −1."""
         return self.graph.add("Reshape", self, shape, like=self.example.reshape(shape))
 

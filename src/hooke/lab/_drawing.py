@@ -31,7 +31,8 @@ def holding(usual: Range, *data: ArrayLike) -> Range:
 
 def holding_decades(usual: Range, *data: ArrayLike) -> Range:
     """As `holding`, for a logarithmic axis."""
-    low, high = holding(tuple(np.log10(usual)), *map(np.log10, data))
+    low, high = np.log10(usual).tolist()
+    low, high = holding((low, high), *(np.log10(np.asarray(values)) for values in data))
     return 10**low, 10**high
 
 

@@ -87,7 +87,7 @@ class Design:
         """The biases of the model with no weights. With offsets, they are only a start."""
         best = self._best_constant
         if self.all_offsets is not None:
-            best = best - self.weights @ self.offsets / self.total
+            best = best - np.dot(self.weights, self.offsets) / self.total
         return best if self.fit_intercept else np.zeros_like(best)
 
     @lazy

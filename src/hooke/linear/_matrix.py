@@ -31,7 +31,7 @@ class Matrix:
     """Whether the sparse columns are the indicators of categories."""
 
     @classmethod
-    def of(cls, inputs: Any) -> "Matrix":
+    def of(cls, inputs: Any) -> Matrix:
         """From an array, a CSR matrix, or a first layer's `Inputs`."""
         if isinstance(inputs, Inputs):
             return cls._of_levels(inputs)
@@ -46,7 +46,7 @@ class Matrix:
         return cls(inputs[:, ~is_sparse].toarray(), inputs[:, is_sparse], is_sparse)
 
     @classmethod
-    def _of_levels(cls, inputs: Inputs) -> "Matrix":
+    def _of_levels(cls, inputs: Inputs) -> Matrix:
         dense, ramps = inputs.dense, [] if inputs.ramps is None else [inputs.ramps]
         if not inputs.n_levels:
             return cls(np.hstack([dense, *ramps]) if ramps else dense)
@@ -132,11 +132,11 @@ class Matrix:
         squares = values.data * (values.data - 2 * np.repeat(self.offsets, np.diff(values.indptr)))
         return sparse.csr_array((squares, values.indices, values.indptr), values.shape[::-1])
 
-    def rows(self, index: Indices) -> "Matrix":
+    def rows(self, index: Indices) -> Matrix:
         own = None if self.sparse is None else take_rows(self.sparse, index)
         return Matrix(take_rows(self.dense, index), own, self.is_sparse, self.offsets)
 
-    def columns(self, index: Indices) -> "Matrix":
+    def columns(self, index: Indices) -> Matrix:
         if self.sparse is None:
             return Matrix(self.dense[:, index])
         is_sparse = self.is_sparse[index]
@@ -181,7 +181,7 @@ class Matrix:
             sizes = self.joined(sizes, own)
         return sizes * is_wanted
 
-    def divided(self, scale: Floats) -> "Matrix":
+    def divided(self, scale: Floats) -> Matrix:
         own = None if self.sparse is None else divided(self.sparse, scale[self.places[1]])
         return replace(self, dense=self.dense / scale[self.places[0]], sparse=own)
 
@@ -197,7 +197,7 @@ class Matrix:
         own = np.nan_to_num(mean_variance_axis(take_rows(self.sparse, index), 0, weights))
         return self.joined(mean, own[0]), self.joined(spread, np.sqrt(own[1].clip(0)))
 
-    def filled(self, means: Floats) -> "Matrix":
+    def filled(self, means: Floats) -> Matrix:
         """With `means` in place of missing values."""
         dense, own = np.where(np.isnan(self.dense), means[self.places[0]], self.dense), self.sparse
         if own is not None and (is_missing := np.isnan(own.data)).any():

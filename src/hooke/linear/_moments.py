@@ -20,13 +20,13 @@ class Moments:
     scatter: Floats
 
     @classmethod
-    def of(cls, inputs: Matrix, targets: Floats, weights: Floats, index: Indices) -> "Moments":
+    def of(cls, inputs: Matrix, targets: Floats, weights: Floats, index: Indices) -> Moments:
         total = float(weights[index].sum())
         shift, sums, scatter = _sums(inputs, targets, weights, index)
         scatter -= np.outer(sums, sums / total)
         return cls(total, shift + sums / total, scatter)
 
-    def __add__(self, other: "Moments") -> "Moments":
+    def __add__(self, other: Moments) -> Moments:
         # Adding, unlike subtracting from the total, keeps no trace of a held-out outlier.
         total, apart = self.weight + other.weight, other.mean - self.mean
         scatter = np.outer(apart, apart * (self.weight * other.weight / total))

@@ -152,7 +152,7 @@ def _least_squares(
         w = thetas[:, :-1]
         penalties = ((1 - share) * w * w + share / 2 * np.abs(w)).sum(axis=2) @ factors
         errors = energy - np.einsum("gik,ik->g", w, cross) - gammas * penalties
-        return list(map(Point, thetas, errors))
+        return list(map(Point, thetas, errors, strict=True))
 
     def by_proximal_steps(gammas: Floats) -> list[Point]:
         points, weights, diagonal = [], start[:-1], gram.diagonal()[:, None] + 0 * cross

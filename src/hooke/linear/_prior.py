@@ -18,7 +18,7 @@ class Whitening:
     root: Floats | None
 
     @classmethod
-    def of(cls, prior: GaussianPrior | None, n_inputs: int, n_outputs: int) -> "Whitening":
+    def of(cls, prior: GaussianPrior | None, n_inputs: int, n_outputs: int) -> Whitening:
         if prior is None:
             return cls(np.zeros((1, 1)), 1.0, None)
         try:
@@ -26,7 +26,7 @@ class Whitening:
             covariance = np.asarray(prior.covariance, float)
             is_full = covariance.ndim == 2 and covariance.shape[0] > 1
             covariance = np.broadcast_to(covariance, (n_inputs if is_full else 1, n_inputs))
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             raise ValueError(
                 f"The model has {n_inputs} inputs, so the prior's mean must be a number or shaped "
                 f"like coef_, and its covariance a number, {n_inputs} variances or a square matrix."

@@ -30,7 +30,7 @@ class Shrinkage(NamedTuple):
         """Whether `entry_strengths` is exact."""
         return is_norm(self.penalty)
 
-    def of(self, inputs: Indices) -> "Shrinkage":
+    def of(self, inputs: Indices) -> Shrinkage:
         return self._replace(factors=self.factors[inputs])
 
     def entry_strengths(self, pulls: Floats) -> Floats:

@@ -54,7 +54,7 @@ class Coefficients(NamedTuple):
     intercept: Floats
 
     @classmethod
-    def along(cls, design: Design, fits: Fits) -> list["Coefficients"]:
+    def along(cls, design: Design, fits: Fits) -> list[Coefficients]:
         """For each strength of a path."""
         means, sizes = design.mean_and_spread[0] * design.magnitudes, design.magnitudes
         slopes = fits.weights / (design.scale * sizes)[:, None]

@@ -71,7 +71,7 @@ class Features:
     """Of the standardised inputs."""
 
     @classmethod
-    def fit(cls, take: Take, weights: Floats, is_number: Mask, clips: bool) -> "Features":
+    def fit(cls, take: Take, weights: Floats, is_number: Mask, clips: bool) -> Features:
         """A network's features. On columns without outliers, `clips` changes nothing."""
         clipping, span = None, np.zeros(len(is_number))
         if clips:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,7 @@ from that for the row alone by about a millionth of the target's spread."""
 _BLOCK_CELLS = 1 << 19
 """Few enough that a block's layers stay in the cache, yet threads seldom wait for the GIL."""
 
-ByMember: TypeAlias = list[tuple[float, Floats]]
+type ByMember = list[tuple[float, Floats]]
 """Each member's share, and its predictions of shape (networks, rows, outputs)."""
 
 

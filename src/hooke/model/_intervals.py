@@ -37,7 +37,7 @@ class Intervals:
     low: Floats
     high: Floats
     """Each output's natural bounds, which may be infinite."""
-    for_totals: "Intervals | None" = None
+    for_totals: Intervals | None = None
     """For ``rate × exposure``, where the rows' weights may have been exposures."""
 
     def ends(self, level: float) -> Floats:

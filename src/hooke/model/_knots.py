@@ -22,7 +22,7 @@ class Knots:
     """Shape (places, ramps). At one input's knots, the other inputs' ramps count as zero."""
 
     @classmethod
-    def of(cls, ramps: Ramps) -> "Knots":
+    def of(cls, ramps: Ramps) -> Knots:
         inputs = np.unique(ramps.inputs)
         is_own = ramps.inputs == inputs[:, None]
         knots = [np.union1d(ramps.start[own], ramps.stop[own]) for own in is_own]

@@ -169,7 +169,7 @@ class Network:
         ones = slopes[0].__array_namespace__().ones(len(inputs), dtype=slopes[0].dtype)
         return by_weights, [ones @ slope for slope in slopes]
 
-    def astype(self, dtype: type) -> "Network":
+    def astype(self, dtype: type) -> Network:
         coefs: list[Floats] = [np.array(weights, dtype) for weights in self.coefs_]
         biases: list[Floats] = [np.array(values, dtype) for values in self.intercepts_]
         return replace(self, coefs_=coefs, intercepts_=biases)

@@ -86,4 +86,5 @@ def ramp(values: Floats, start: Floats, stop: Floats) -> Floats:
 def disagreement(members: Sequence[tuple[float, Floats]]) -> Floats:
     """The standard deviation among members, from each one's share and predictions."""
     mean = sum(share * predictions for share, predictions in members)
-    return np.sqrt(sum(share * (predictions - mean) ** 2 for share, predictions in members))
+    variance: Any = sum(share * (predictions - mean) ** 2 for share, predictions in members)
+    return np.sqrt(variance)

@@ -45,7 +45,7 @@ class Ramps:
     __getstate__ = without_lazy
 
     @classmethod
-    def fit(cls, sample: Floats, weights: Floats, counts: Indices) -> "Ramps":
+    def fit(cls, sample: Floats, weights: Floats, counts: Indices) -> Ramps:
         """With `counts` ramps for each input. Those that find no room between knots are zero."""
         knots = [_knots(sample[:, j], weights, counts[j]) for j in np.flatnonzero(counts)]
         start, stop = (
@@ -79,7 +79,7 @@ class Ramps:
     def __call__(self, inputs: Floats) -> Floats:
         return (self.single_matrix if inputs.dtype == np.float32 else self.matrix)(inputs)
 
-    def moved(self, scale: Floats, shift: Floats) -> "Ramps":
+    def moved(self, scale: Floats, shift: Floats) -> Ramps:
         """The same ramps, for inputs that have become ``x · scale + shift``."""
         scale, shift = scale[self.inputs], shift[self.inputs]
         is_live = np.isfinite(scale) & (scale > 0)

@@ -27,7 +27,7 @@ class Stack:
     n_networks: int
 
     @classmethod
-    def of(cls, networks: Sequence[Network]) -> "Stack":
+    def of(cls, networks: Sequence[Network]) -> Stack:
         live = [without_idle_units(network) for network in networks]
         weights = [_padded(layer) for layer in zip(*(n.coefs_ for n in live), strict=True)]
         biases = [_padded(layer) for layer in zip(*(n.intercepts_ for n in live), strict=True)]
@@ -36,7 +36,7 @@ class Stack:
             np.hstack(list(weights[0])), biases[0].ravel(), later, live[0].activation, len(live)
         )
 
-    def for_many_rows(self, knots: Knots | None) -> "Stack":
+    def for_many_rows(self, knots: Knots | None) -> Stack:
         """In float32, and reading the shares of `knots` in place of ramps."""
         weights = self.first_weights
         if knots:

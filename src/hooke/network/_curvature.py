@@ -117,7 +117,7 @@ def _curvatures(
         jacobian -= basis @ (basis.T @ jacobian)
         gram = jacobian.T @ jacobian
     else:
-        gram = sum(_kernel(*layer) for layer in layers)
+        gram = sum((_kernel(*layer) for layer in layers), np.zeros((n_probes, n_probes)))
         gram -= basis @ (basis.T @ gram)
         gram -= (gram @ basis) @ basis.T
     curvatures = np.linalg.eigvalsh(gram)

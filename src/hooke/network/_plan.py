@@ -34,20 +34,17 @@ class TrainingPlan:
     def layer_shapes(self, n_inputs: int, n_outputs: int) -> list[tuple[int, int]]:
         return list(pairwise((n_inputs, *self.hidden, n_outputs)))
 
-    def narrowed(self, n_rows: int) -> "TrainingPlan":
+    def narrowed(self, n_rows: int) -> TrainingPlan:
         """Fewer units do where a blend's other members make up for it."""
         return replace(self, hidden=_NARROW) if n_rows < _WIDE_SMOOTH_ROWS else self
 
-    def narrowed_for_ramps(self, n_rows: int, needs_variety: bool) -> "TrainingPlan":
+    def for_ramps(self, n_rows: int, may_narrow: bool, needs_variety: bool) -> TrainingPlan:
         """Ramps supply the curves. More first units add only more combinations of columns."""
         first = _WIDE[0] if needs_variety and n_rows >= _WIDE_SPARSE_ROWS else _NARROW[0]
-        return replace(self, hidden=(first, _NARROW[1]))
+        rate = self.rate * float(np.clip((_FULL_RATE_ROWS / n_rows) ** 0.5, 0.5, 1))
+        return replace(self, hidden=(first, _NARROW[1]) if may_narrow else self.hidden, rate=rate)
 
-    def for_ramps(self, n_rows: int) -> "TrainingPlan":
-        share = np.clip((_FULL_RATE_ROWS / n_rows) ** 0.5, 0.5, 1)
-        return replace(self, rate=self.rate * float(share))
-
-    def for_blending(self) -> "TrainingPlan":
+    def for_blending(self) -> TrainingPlan:
         """Averaging makes up for shorter runs."""
         search = max(
             int(_BLEND_SEARCH * self.search_steps), min(self.search_steps, _BLEND_FEWEST_STEPS)
@@ -55,11 +52,11 @@ class TrainingPlan:
         steps = min(self.steps, max(search + _BLEND_EXTRA_STEPS, 2 * search))
         return replace(self, steps=steps, search_steps=search)
 
-    def for_noisy_targets(self) -> "TrainingPlan":
+    def for_noisy_targets(self) -> TrainingPlan:
         """Longer final runs would only fit more of the noise."""
         return replace(self, steps=self.search_steps)
 
-    def for_selecting_inputs(self) -> "TrainingPlan":
+    def for_selecting_inputs(self) -> TrainingPlan:
         """Room to select, and search runs long enough to show the overfitting of a weak γ."""
         return replace(self, steps=self.steps * 3 // 2, search_steps=self.search_steps * 9 // 4)
 

@@ -24,7 +24,7 @@ class NetworkPrior:
     """An earlier member's, if the means are its trained weights and not in the user's units."""
 
     @classmethod
-    def of(cls, mean: Any, covariance: Any, shapes: Shapes, activation: str) -> "NetworkPrior":
+    def of(cls, mean: Any, covariance: Any, shapes: Shapes, activation: str) -> NetworkPrior:
         """`mean` is a number, an array per layer, a network, or a member of an earlier model."""
         variances = _per_layer("covariance", covariance, shapes)
         if any((variance <= 0).any() for variance in variances):
@@ -51,7 +51,7 @@ def _per_layer(name: str, value: Any, shapes: Shapes) -> list[Floats]:
         arrays = [a.reshape(-1, 1) if a.ndim < 2 else a for a in arrays]
         for array, shape in zip(arrays, shapes, strict=True):
             np.broadcast_to(np.asarray_chkfinite(array), shape)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise ValueError(
             f"The prior's {name} must be a finite number, or a list with a number or an array "
             f"for each weight layer. The layers have shapes {list(shapes)}."

@@ -71,7 +71,7 @@ class InputSelection(Reweighting):
         # Begin again, as if the table had only the inputs that are left.
         is_kept, parameters = norms > 0, start.state.parameters.copy()
         weights = parameters[: firsts[0].size].reshape(firsts[0].shape)
-        weights *= is_kept * np.sqrt(len(is_kept) / max(is_kept.sum(), 1))
+        weights *= is_kept * np.sqrt(len(is_kept) / max(int(is_kept.sum()), 1))
         fresh = _with_factors(current, start, factors)
         first, *later = fresh.springs
         first = first._replace(factor=np.where(is_kept, first.factor, np.float32(strengths.RIGID)))

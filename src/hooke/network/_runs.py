@@ -98,7 +98,7 @@ def _piece_springs(spec: TrainingSpec, run: Run) -> list[Spring]:
         if run.springs[-1][field] is None:
             return None
         parts = [np.broadcast_to(spring[field], shape) for spring, shape in layers]
-        return np.concatenate([*parts, on_biases[field]], axis=None)
+        return np.concatenate([*parts, np.asarray(on_biases[field])], axis=None)
 
     return [*run.springs[: count - 1], Spring(*map(joined, range(3)))]
 

@@ -147,7 +147,7 @@ def bars(
     if log:
         logarithmic(ax.yaxis)
     floor = ylim[0] if log and ylim else 0  # a logarithmic axis has no zero to stand on
-    ax.bar(range(len(names)), np.subtract(values, floor), bottom=floor, color=BLUE, width=0.7)
+    ax.bar(range(len(names)), np.asarray(values) - floor, bottom=floor, color=BLUE, width=0.7)
     name_columns(ax, names)
     if ylim:
         ax.set_ylim(ylim)

@@ -1,6 +1,6 @@
 """One fitted model: its weights, and its predictions beside the truth."""
 
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -16,7 +16,7 @@ from hooke.plots._style import BLUE, GREY, name_columns, name_rows, prepared
 if TYPE_CHECKING:
     from hooke import LinearClassifier, LinearRegressor, MLPClassifier, MLPRegressor
 
-Model: TypeAlias = "LinearRegressor | LinearClassifier | MLPRegressor | MLPClassifier"
+type Model = LinearRegressor | LinearClassifier | MLPRegressor | MLPClassifier
 
 _MOST_POINTS = 1500
 _FEW_POINTS = 400  # more than this overlap, so they are drawn fainter

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Generic, NamedTuple, Protocol, Self, TypeVar
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -82,11 +82,8 @@ class Candidate(Solver, Protocol):
         """The predictions for `Validation.rows` of the model that `score` belongs to."""
 
 
-C = TypeVar("C", bound=Candidate)
-
-
 @dataclass(frozen=True, eq=False)
-class Trial(Generic[C]):
+class Trial[C: Candidate]:
     """A candidate and its finished search."""
 
     name: str
@@ -105,7 +102,7 @@ class Trial(Generic[C]):
         scores = enumerate(self.table[gamma])
         return np.concatenate([self.solver.held_out(k, gamma, score) for k, score in scores])
 
-    def with_baselines(self, constant: float, linear: "Trial[Candidate] | None") -> Self:
+    def with_baselines(self, constant: float, linear: Trial[Candidate] | None) -> Self:
         """So that its verdict names them. The linear model may have had fewer splits."""
         baselines = {"constant": constant}
         if linear:
@@ -113,7 +110,7 @@ class Trial(Generic[C]):
         return replace(self, result=replace(self.result, baselines=baselines))
 
 
-def compare(
+def compare[C: Candidate](
     solvers: Mapping[str, C],
     grids: Mapping[str, Sequence[float] | None],
     rule: str,
@@ -129,7 +126,7 @@ def compare(
     return workers.side_by_side(attempt, list(solvers))
 
 
-def best_trial(trials: Sequence[Trial[C]]) -> Trial[C]:
+def best_trial[C: Candidate](trials: Sequence[Trial[C]]) -> Trial[C]:
     """The first, unless others beat it by more than the noise; then the best of those."""
     holder, *challengers = trials
     least = WORTH_A_CHANGE * abs(holder.result.error)

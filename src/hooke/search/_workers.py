@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from multiprocessing import RawValue
 from numbers import Integral
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import joblib
 from joblib.parallel import LokyBackend, ThreadingBackend, get_active_backend
@@ -16,10 +16,6 @@ from joblib.parallel import LokyBackend, ThreadingBackend, get_active_backend
 from hooke._threads import one_blas_thread
 from hooke.search._cluster import Cluster
 from hooke.search._forks import Forks
-
-Shared = TypeVar("Shared")
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _task = threading.local()
 
@@ -42,7 +38,7 @@ def stop_if_interrupted() -> None:
         raise _Interrupted
 
 
-def _run(
+def _run[Shared, Item, Result](
     function: Callable[[Shared, Item], Result], shared: Shared, item: Item, signal: _Signal
 ) -> Result:
     _task.signal = signal
@@ -53,7 +49,7 @@ def _run(
         _task.signal = None
 
 
-def _awaited(future: Future[Result]) -> Result:
+def _awaited[Result](future: Future[Result]) -> Result:
     while not wait([future], timeout=0.1).done:
         pass  # an endless wait would not hear Ctrl-C on Windows or in some notebooks
     return future.result()
@@ -117,7 +113,7 @@ class Workers:
         if self._cluster:
             self._cluster.share(large)
 
-    def map(
+    def map[Shared, Item, Result](
         self, function: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item]
     ) -> list[Result]:
         """``function(shared, item)`` for each item, in order."""
@@ -133,7 +129,7 @@ class Workers:
                 self._show(done=1)
         return results
 
-    def side_by_side(
+    def side_by_side[Item, Result](
         self, function: Callable[[Item], Result], items: Sequence[Item]
     ) -> list[Result]:
         """For functions that call `map`: one's tasks fill the cores that another leaves idle."""
@@ -151,7 +147,7 @@ class Workers:
             self._is_shared = was_shared
         return results
 
-    def _start(
+    def _start[Result](
         self, function: Callable[..., Result], shared: Any, items: Sequence[Any]
     ) -> Iterator[Result]:
         if self._after_fork:

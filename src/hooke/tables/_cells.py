@@ -43,7 +43,7 @@ class Text:
         """Whether the user made it a categorical, so that its levels are meant as they are."""
 
     @classmethod
-    def of(cls, cells: Sequence[str | None], is_exact: bool = False) -> "Text":
+    def of(cls, cells: Sequence[str | None], is_exact: bool = False) -> Text:
         spellings = [cell for cell in dict.fromkeys(cells) if cell is not None]
         positions: dict[str | None, int] = dict(zip(spellings, range(len(spellings)), strict=True))
         positions[None] = -1
@@ -54,7 +54,7 @@ class Text:
         return len(self.codes)
 
     @lazy
-    def plain(self) -> "PlainNumbers | None":
+    def plain(self) -> PlainNumbers | None:
         return None
 
     @lazy
@@ -70,7 +70,7 @@ class Text:
         """From one value for each spelling to one for each row."""
         return np.append(values, empty)[self.codes]
 
-    def take(self, rows: Indices) -> "Text":
+    def take(self, rows: Indices) -> Text:
         """Those rows, with only the spellings that they use."""
         taken = Text(self.codes[rows], self.spellings)
         is_used = taken.counts > 0
@@ -83,7 +83,7 @@ class Text:
         keys = set(map(fold, spellings))
         return self.by_row(np.array([fold(s) in keys for s in self.spellings], bool), False)
 
-    def text(self) -> "Text":
+    def text(self) -> Text:
         return self
 
     def show(self, row: int) -> str:
@@ -100,7 +100,7 @@ class Numbers:
     def __len__(self) -> int:
         return len(self.values)
 
-    def take(self, rows: Indices) -> "Numbers":
+    def take(self, rows: Indices) -> Numbers:
         return Numbers(self.values[rows], self.origin)
 
     def text(self) -> Text:
@@ -130,7 +130,7 @@ class Dates:
         """In UTC where the offset is known, so that they sort in the order that they happened."""
         return self.clock if self.offset is None else self.clock - np.nan_to_num(self.offset)
 
-    def take(self, rows: Indices) -> "Dates":
+    def take(self, rows: Indices) -> Dates:
         offset = None if self.offset is None else self.offset[rows]
         return replace(self, clock=self.clock[rows], offset=offset)
 

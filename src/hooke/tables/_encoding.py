@@ -36,7 +36,7 @@ class FrameEncoding(ColumnExpansion):
         keep_constants: bool,
         target: Floats | None = None,
         is_classification: bool = False,
-    ) -> "FrameEncoding":
+    ) -> FrameEncoding:
         """The `target` shows whether a counter is an input, and whether M differs from m."""
         frame = as_frame(table)
         given = dict.fromkeys(frame.columns, Spelling())

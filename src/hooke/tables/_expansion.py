@@ -26,7 +26,7 @@ class ArrayEncoding:
     n_levels = 0
 
     @classmethod
-    def fit(cls, values: Any) -> "ArrayEncoding":
+    def fit(cls, values: Any) -> ArrayEncoding:
         with np.errstate(invalid="ignore", over="ignore"):
             sums = np.ones(values.shape[0], values.dtype) @ values
         return cls(values.shape[1], np.flatnonzero(np.isnan(sums)))

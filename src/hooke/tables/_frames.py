@@ -36,7 +36,7 @@ class Frame:
         names: Sequence[str],
         height: int,
         load: Callable[[int], Cells],
-        survey: "Survey | None" = None,
+        survey: Survey | None = None,
     ) -> None:
         self.columns, self.height, self._load = list(names), height, load
         self.survey = survey
@@ -48,7 +48,7 @@ class Frame:
             raise ValueError(f"More than one column is named {repeated!r}; rename one.")
 
     @classmethod
-    def of(cls, columns: Mapping[str, Cells], survey: "Survey | None" = None) -> "Frame":
+    def of(cls, columns: Mapping[str, Cells], survey: Survey | None = None) -> Frame:
         cells = list(columns.values())
         return cls(list(columns), len(cells[0]) if cells else 0, cells.__getitem__, survey)
 
@@ -69,8 +69,8 @@ class Frame:
     @overload
     def __getitem__(self, key: str) -> Cells: ...
     @overload
-    def __getitem__(self, key: Indices) -> "Frame": ...
-    def __getitem__(self, key: str | Indices) -> "Cells | Frame":
+    def __getitem__(self, key: Indices) -> Frame: ...
+    def __getitem__(self, key: str | Indices) -> Cells | Frame:
         if not isinstance(key, str):
             return Frame(
                 self.columns, len(key), lambda j: self[self.columns[j]].take(key), self.survey
@@ -85,11 +85,11 @@ class Frame:
         except ValueError:  # a column that cannot be read matters only if it is an input
             return False
 
-    def without(self, unwanted: str) -> "Frame":
+    def without(self, unwanted: str) -> Frame:
         names = [name for name in self.columns if name != unwanted]
         return Frame(names, self.height, lambda j: self[names[j]], self.survey)
 
-    def renamed(self, names: Sequence[str]) -> "Frame":
+    def renamed(self, names: Sequence[str]) -> Frame:
         return Frame(names, self.height, self._load)
 
 

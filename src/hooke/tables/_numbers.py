@@ -35,7 +35,7 @@ class Clues(NamedTuple):
     doubtful: str | None = None
     """A cell whose value depends on the choice."""
 
-    def __or__(self, other: "Clues") -> "Clues":
+    def __or__(self, other: Clues) -> Clues:
         examples = [cell for cell in (self.doubtful, other.doubtful) if cell]
         # A comma is the more doubtful mark: it has no default.
         return Clues(self.shown | other.shown, max(examples, key=lambda c: "," in c, default=None))

@@ -29,7 +29,7 @@ class Finding(NamedTuple):
     example: str
 
     @classmethod
-    def of(cls, column: str, problem: str, rows: Mask, cells: Cells) -> "Finding":
+    def of(cls, column: str, problem: str, rows: Mask, cells: Cells) -> Finding:
         return cls(column, problem, rows, cells.show(int(rows.argmax()))[:40])
 
     def message(self, count: int | None = None) -> str:

@@ -27,7 +27,7 @@ class Records(NamedTuple):
     lines: Indices
     """Where each record starts, from 1."""
 
-    def take(self, kept: Mask) -> "Records":
+    def take(self, kept: Mask) -> Records:
         if kept.all():
             return self
         return Records(self.cells.filter(pl.Series(kept, dtype=pl.Boolean)), self.lines[kept])
@@ -39,7 +39,7 @@ class Records(NamedTuple):
             found[found] = self.take(found).where(*others)
         return found
 
-    def widened(self, width: int) -> "Records":
+    def widened(self, width: int) -> Records:
         """Columns are only ever cut off after an empty one, so more of that one restores them."""
         if width <= self.cells.width:
             return self
@@ -49,7 +49,7 @@ class Records(NamedTuple):
         added = [padding.alias(str(j)) for j in range(self.cells.width, width)]
         return self._replace(cells=self.cells.hstack(added))
 
-    def followed_by(self, other: "Records") -> "Records":
+    def followed_by(self, other: Records) -> Records:
         width = max(self.cells.width, other.cells.width)
         cells = pl.concat([self.widened(width).cells, other.widened(width).cells])
         return Records(cells, np.append(self.lines, other.lines))

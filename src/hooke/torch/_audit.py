@@ -54,7 +54,7 @@ class Audit:
                 (name, "×".join(map(str, shape)) or "1", "yes" if penalised else "no", reason)
             )
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        lines = ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows]
         remarks = [f"Fault: {fault}" for fault in self.faults] or ["No faults found."]
         return "\n".join([*lines, "", *remarks, *(f"Note: {note}" for note in self.notes)])
 

@@ -52,7 +52,7 @@ class Records:
             score = Score(*record["score"])._replace(
                 rows=record["rows"] and np.array(record["rows"])
             )
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             return None  # a damaged record only costs its run
         return score if same else None
 

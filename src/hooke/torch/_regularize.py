@@ -33,7 +33,7 @@ def regularize(
     penalty: PenaltyName | Penalty,
     strength: float,
     **selection: Unpack[Selection],
-) -> "Regularizer":
+) -> Regularizer:
     """Make `optimizer` minimise ``loss + strength · R(w)``, with no change to the training loop.
 
     Zeros are exact. Schedulers, closures, gradient clipping, accumulation and `GradScaler` need no
@@ -74,7 +74,7 @@ def _targets_of(module: nn.Module, penalty: str | Penalty, selection: Selection)
     return lay_out(select(module, **selection), penalty)
 
 
-def regularizer_of(optimizer: optim.Optimizer) -> "Regularizer | None":
+def regularizer_of(optimizer: optim.Optimizer) -> Regularizer | None:
     hooks = optimizer._optimizer_step_post_hooks.values()
     owners = (getattr(hook, "__self__", None) for hook in hooks)
     return next((owner for owner in owners if isinstance(owner, Regularizer)), None)

@@ -39,7 +39,7 @@ class Sampling:
     dataset: Any = None
 
     @classmethod
-    def of(cls, loader: DataLoader[Any], batch_size: int | None) -> "Sampling":
+    def of(cls, loader: DataLoader[Any], batch_size: int | None) -> Sampling:
         batches, n_rows = loader.batch_sampler, len(loader.dataset)  # type: ignore[arg-type]
         if batches is None:
             raise ValueError(

@@ -128,8 +128,8 @@ class _Checker:
         before = copied(module)
         try:
             change()
-            is_same = all(map(_is_close, self._all_outputs(module), self._expected))
-        except (RuntimeError, ValueError, IndexError, AssertionError):
+            is_same = all(map(_is_close, self._all_outputs(module), self._expected, strict=True))
+        except RuntimeError, ValueError, IndexError, AssertionError:
             is_same = False  # the module's own code relies on a width
         return module if is_same else before
 
@@ -161,7 +161,7 @@ def _remove_units(module: nn.Module, checker: _Checker) -> nn.Module:
             )
             try:
                 dependencies = Dependencies(module, partial(run, checker.example), inputs)
-            except (TypeError, RecursionError, ZeroDivisionError):
+            except TypeError, RecursionError, ZeroDivisionError:
                 return module  # it cannot be traced, so each layer will shrink on its own
         if remove := dependencies.plan(module.get_submodule(name)):
             module, dependencies = checker.after(module, remove), None

@@ -50,7 +50,7 @@ class Target:
     def is_half_precision(self) -> bool:
         return self.tensor.element_size() < 4
 
-    def continuing(self, earlier: "Target | None") -> "Target":
+    def continuing(self, earlier: Target | None) -> Target:
         """This target, with what an earlier one for the same tensor has learned."""
         if earlier is None:
             return self

@@ -41,7 +41,7 @@ class Trial:
     @classmethod
     def of(
         cls, recipe: Recipe, engine: Engine, source: Source, index: Indices, strengths: list[float]
-    ) -> "Trial":
+    ) -> Trial:
         """It describes the first of the strengths."""
         trial = cls(_STEPS_WITH_GRAPHS if _graphs.has_graphs(recipe.device) else _STEPS)
         runs = train(
@@ -57,7 +57,7 @@ class Trial:
     def step_seconds(self) -> float:
         return statistics.median(self.seconds[len(self.seconds) // 2 :])
 
-    def matches(self, plain: "Trial") -> bool:
+    def matches(self, plain: Trial) -> bool:
         losses = torch.tensor([self.losses, plain.losses])
         margin = _LOSS_TOLERANCE * losses[1].abs().nanmean().nan_to_num().item()
         return torch.allclose(losses[0], losses[1], 0, margin, equal_nan=True) and all(

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor, nn, optim
 from torch.utils.data import DataLoader
 
-from hooke._common import T, check_choice, check_count
+from hooke._common import check_choice, check_count
 from hooke._storage import PathLike
 from hooke.penalties import Penalty
 from hooke.search import (
@@ -268,7 +268,7 @@ def tune(
     return _first_to_finish(engines, attempt)
 
 
-def _first_to_finish(engines: Sequence[Engine], work: Callable[[Engine], T]) -> T:
+def _first_to_finish[T](engines: Sequence[Engine], work: Callable[[Engine], T]) -> T:
     """The plain loop is always among the engines, and its errors are the user's to see."""
     for engine in engines[: engines.index(LOOP)]:
         with suppress(EngineFailed):

@@ -112,7 +112,9 @@ class Validator:
     def _block_losses(self, module: nn.Module, blocks: Sequence[Indices], pair: Any) -> Floats:
         sizes = [len(block) for block in blocks]
         if pair and all(isinstance(t, Tensor) and t.shape[:1] == (sum(sizes),) for t in pair):
-            losses = list(map(self.recipe.loss_of, *(tensor.split(sizes) for tensor in pair)))
+            losses = list(
+                map(self.recipe.loss_of, *(tensor.split(sizes) for tensor in pair), strict=True)
+            )
         else:
             losses = [self.recipe.forward(module, batch)[0] for batch in self.source.fetch(blocks)]
         return np.array(torch.stack(losses).tolist())
