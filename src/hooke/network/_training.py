@@ -157,9 +157,11 @@ def _compiled(spec: TrainingSpec, is_stacked: bool, place: Any, arguments: tuple
             loop: Any = partial(_loop, spec)
             if is_stacked:
                 loop = jax.vmap(loop, in_axes=(0, 0, None, Stretch(0, None, None)))
-            with jax.default_matmul_precision("float32"):
+            # A GPU would round to fewer bits. A CPU never does, and asking it picks slow kernels.
+            is_cpu = place.platform == "cpu"
+            with jax.default_matmul_precision("default" if is_cpu else "float32"):
                 lowered = jax.jit(loop).lower(*arguments)
-            entry[1] = lowered.compile(_CPU_OPTIONS if place.platform == "cpu" else None)
+            entry[1] = lowered.compile(_CPU_OPTIONS if is_cpu else None)
     return entry[1]
 
 
