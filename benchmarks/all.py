@@ -2,25 +2,30 @@
 
 import subprocess
 import sys
+import time
 from pathlib import Path
 
-SCRIPTS = (
-    *(
-        "tables",
-        "reliability",
-        "intervals",
-        "networks",
-        "penalties",
-        "linear",
-        "command_line",
-        "serving",
-    ),
-    *("pytorch", "lab", "scale"),
-)
+SCRIPTS = [
+    "tables",
+    "command_line",
+    "linear",
+    "pytorch",
+    "intervals",
+    "serving",
+    "reliability",
+    "networks",
+    "penalties",
+    "lab",
+    "scale",
+]
 
 if __name__ == "__main__":
+    failed = []
     for name in SCRIPTS:
         print(f"\n## {name}", flush=True)
-        subprocess.run(
-            [sys.executable, Path(__file__).with_name(f"{name}.py"), *sys.argv[1:]], check=True
-        )
+        command = [sys.executable, Path(__file__).with_name(f"{name}.py"), *sys.argv[1:]]
+        start = time.monotonic()
+        if subprocess.run(command).returncode:  # the others still run, as the whole takes long
+            failed.append(name)
+        print(f"\n{name} took {(time.monotonic() - start) / 60:.1f} minutes.", flush=True)
+    sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)

@@ -74,9 +74,9 @@ def lassonet(data):
 
 
 def measure(table, n_noise=0, **arguments):
-    """Mean test error and seconds."""
+    """Mean test error and seconds, over up to two splits."""
     results = []
-    for seed in range(table.n_splits):
+    for seed in range(min(table.n_splits, 2)):
         X, X_test, y, y_test = table.split(seed)
         random = np.random.default_rng(seed)
         X, X_test = (
@@ -97,7 +97,7 @@ def noise_columns(data):
     header("Table", "auto, as it is", "auto, with 50 of noise", "Ratio", "l2, with 50 of noise")
     for table in load_tables(data, ["concrete", "wine_red", "abalone", "kin8nm", "power"]):
         clean, noisy = (measure(table, n_noise, penalty="auto")[0] for n_noise in (0, 50))
-        row(table.name, clean, noisy, f"{noisy / clean:.3f}", measure(table, 50)[0])
+        row(table.name, clean, noisy, f"{noisy / clean:.3f}", measure(table, 50, penalty="l2")[0])
 
 
 def compare(tables, base, variants):
@@ -108,10 +108,6 @@ def compare(tables, base, variants):
         error, seconds = np.exp(np.log(ratios).mean(axis=0))
         ends = [f"{ratios[k, 0]:.2f} ({tables[k].name})" for k in ratios[:, 0].argsort()[[0, -1]]]
         row(variant, f"{error:.3f}", *ends, seconds)
-
-
-def auto(data):
-    compare(list(load_tables(data)), {"penalty": "l2"}, [{"penalty": "auto"}])
 
 
 def layer_factors(data):
@@ -126,4 +122,4 @@ def layer_factors(data):
 if __name__ == "__main__":
     import hooke.network._training
 
-    run_parts(__doc__, friedman, lassonet, noise_columns, auto, layer_factors)
+    run_parts(__doc__, friedman, lassonet, noise_columns, layer_factors)

@@ -2,7 +2,8 @@
 
     python benchmarks/tables.py DATA [--run METHOD ...] [--tables NAME ...]
 
-Methods named in --run are measured; the others are read from results/tables.json.
+Methods named in --run are measured; the others are read from results/tables.json. By default
+the usual methods run on every table, and the grid searches, which are slow, on those they ran on.
 """
 
 import argparse
@@ -114,7 +115,7 @@ def show_ratios(results, tables):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", help="the folder that holds tables/index.json")
-    parser.add_argument("--run", nargs="*", choices=METHODS, default=USUAL)
+    parser.add_argument("--run", nargs="*", choices=METHODS)
     parser.add_argument("--tables", nargs="*")
     arguments = parser.parse_args()
     os.environ["PYTHONWARNINGS"] = "ignore"  # the peers' convergence warnings, in workers too
@@ -125,7 +126,8 @@ def main():
         results |= json.loads(RESULTS.read_text())
     tables = list(load_tables(arguments.data, arguments.tables))
     for table in tables:
-        for method in arguments.run:
+        again = [name for name in ("l2", "grid", "converged") if table.name in results[name]]
+        for method in USUAL + again if arguments.run is None else arguments.run:
             results[method][table.name] = measure(method, table)
             RESULTS.write_text(json.dumps(results, indent=1) + "\n")
     show_tables(results, tables)

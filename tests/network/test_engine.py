@@ -1,6 +1,7 @@
 """The training engine, mostly on networks with no hidden layer, where the answer is known."""
 
 import _thread
+import gc
 import threading
 
 import jax
@@ -15,6 +16,7 @@ from hooke._likelihoods import Categorical, SquaredError
 from hooke.model._network import Inputs, Network
 from hooke.network import _devices as devices
 from hooke.network import _runs as runs
+from hooke.network._training import forget_programs
 
 QUICK = {"hidden_layer_sizes": (8,), "max_steps": 300, "ensemble": 2}
 
@@ -189,3 +191,17 @@ def test_ctrl_c_stops_a_long_fit_and_keeps_the_earlier_model(regression):
     with pytest.raises(KeyboardInterrupt):
         model.set_params(hidden_layer_sizes=(256, 256), max_steps=10**6).fit(X, y)
     assert_array_equal(model.predict(X), before)
+
+
+def test_jax_keeps_no_trace_of_a_forgotten_program(random):
+    """Otherwise memory would grow with every new shape."""
+    from jax._src.interpreters.partial_eval import trace_to_jaxpr
+
+    def traces_after(n_units):
+        X = random.normal(size=(30, 2))
+        MLPRegressor(n_units, gamma=1.0, max_steps=2, ensemble=1).fit(X, X[:, 0])
+        forget_programs()
+        gc.collect()
+        return trace_to_jaxpr.cache_info().currsize
+
+    assert traces_after(41) >= traces_after(42)

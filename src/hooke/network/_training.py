@@ -131,12 +131,17 @@ def _step(
 def _loop(
     spec: TrainingSpec, state: State, settings: Settings, data: Data, stretch: Stretch
 ) -> State:
-    def step(t: Array, state: State) -> State:
-        # Traced without jnp's own caches, which would grow with every new shape.
-        with jax.disable_jit():
-            return _step(spec, data, settings, stretch, t, state)
+    """JAX keeps a trace of its own functions for every shape, for good. So this calls none of
+    them: not `fori_loop`, and no jitted form of jnp's."""
 
-    return jax.lax.fori_loop(0, stretch.count, step, state)
+    def step(carry: tuple[Array, State]) -> tuple[Array, State]:
+        with jax.disable_jit():
+            return carry[0] + 1, _step(spec, data, settings, stretch, *carry)
+
+    def goes_on(carry: tuple[Array, State]) -> Array:
+        return jax.lax.lt(carry[0], stretch.count)
+
+    return jax.lax.while_loop(goes_on, step, (np.int32(0), state))[1]
 
 
 _programs: OrderedDict[object, list[Any]] = OrderedDict()
