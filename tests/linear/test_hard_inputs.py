@@ -88,6 +88,20 @@ def test_solving_hopeless_strengths_loosely_changes_the_curve_little(monkeypatch
     assert_allclose(loose.validation_error, exact.validation_error, rtol=0.03)
 
 
+@pytest.mark.parametrize("kind", [LinearRegressor, LinearClassifier])
+def test_a_sparse_lassos_hopeless_strengths_change_little_either(random, monkeypatch, kind):
+    X = sparse.random_array((1500, 2000), density=0.02, format="csr", rng=random)
+    y = X[:, :10] @ np.full(10, 4.0) + random.normal(size=1500)
+    y = y > np.median(y) if kind is LinearClassifier else y
+    model = kind("l1", gamma=np.geomspace(0.3, 30, 25), cv=2, standardize=False)
+    loose = model.fit(X, y).search_
+    monkeypatch.setattr("hooke.linear._paths._HOPELESS", np.inf)
+    exact = model.fit(X, y).search_
+    assert (loose.gamma, loose.error) == (exact.gamma, exact.error)
+    assert (loose.validation_error[0] != exact.validation_error[0]) == (kind is LinearRegressor)
+    assert_allclose(loose.validation_error, exact.validation_error, rtol=0.03)
+
+
 def test_the_lasso_finds_rare_levels_beside_a_strong_number():
     X, y, _ = shops(3000, 900)
     X, y = X[["shop", "x"]], y + 100 * X["x"]

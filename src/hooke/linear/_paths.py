@@ -12,7 +12,7 @@ from hooke.linear._interior_point import interior_point
 from hooke.linear._iterative import Quadratic, warn_of_limit
 from hooke.linear._kinks import Multipliers
 from hooke.linear._matrix import Matrix
-from hooke.linear._newton import Newton
+from hooke.linear._newton import LOOSE, Newton
 from hooke.linear._shrinkage import Shrinkage
 from hooke.linear._sparse_ridge import sparse_ridge_path
 from hooke.linear._spectrum import row_space
@@ -45,6 +45,22 @@ class Point(NamedTuple):
 
 
 Solve = Callable[[Floats], list[Point]]
+
+
+class _Watch:
+    """The weakest strengths cost most, and by then the model has often overfitted."""
+
+    def __init__(self, design: Design, is_on: bool = True) -> None:
+        self._design, self._best = design, np.inf
+        self._is_on = is_on and design.validation is not None
+
+    def turns_hopeless(self, theta: Floats) -> bool:
+        """True once along a path, when the weaker strengths need only a few digits."""
+        if not self._is_on:
+            return False
+        self._best = min(self._best, error := self._design.validation_error(theta))
+        self._is_on = not error > _HOPELESS * self._best
+        return not self._is_on
 
 
 def null_model(design: Design) -> Floats:
@@ -108,18 +124,13 @@ def _newton(
     design: Design, matrix: Matrix, shrinkage: Shrinkage, start: Floats, tolerance: float
 ) -> Solve:
     method = Multipliers if design.likelihood.kink else Newton
-    solver, best = method(design, matrix, shrinkage, start, tolerance), np.inf
-    is_watched = design.validation is not None and matrix is design.matrix and not shrinkage.share
+    solver = method(design, matrix, shrinkage, start, tolerance)
+    watch = _Watch(design, matrix is design.matrix and not shrinkage.share)
 
     def solve(gamma: float) -> Point:
-        nonlocal is_watched, best
         theta = solver.solve(gamma)
-        if is_watched and isinstance(solver, Newton) and solver.is_iterative:
-            # The weakest strengths cost most, and by then the model has often overfitted.
-            best = min(best, error := design.validation_error(theta))
-            if error > _HOPELESS * best:
-                solver.loosen()
-                is_watched = False
+        if isinstance(solver, Newton) and solver.is_iterative and watch.turns_hopeless(theta):
+            solver.loosen()
         return Point(theta, solver.error, getattr(solver, "slopes", None))
 
     return lambda gammas: list(map(solve, gammas))
@@ -192,8 +203,11 @@ def _screened(
         return shrinkage.entry_strengths(pulls.reshape(-1, len(found), n_outputs).swapaxes(0, 1))
 
     entries = entry_strengths(design.matrix, [Point(theta, 0.0)])[0]
-    missed = np.zeros(len(entries), bool)
+    # Under other losses, loose steps would fall several per cent behind the path.
+    missed, watch = np.zeros(len(entries), bool), _Watch(design, design.likelihood.is_quadratic)
     while len(points) < len(gammas):
+        if points and watch.turns_hopeless(points[-1].theta):
+            tolerance = LOOSE
         left = gammas[len(points) :]
         block = left[left >= _STRIDE * left[0]]
         working = _working_set(theta, entries, missed | (shrinkage.factors == 0), block[-1])

@@ -19,6 +19,8 @@ _PARAMETERS_PER_STEP = 50
 """Building a Hessian takes as long as one step for each so many parameters."""
 _STALE = 4.0
 """A preconditioner is kept until γ has changed by this factor."""
+_LOOSE_PRODUCTS = 5
+"""For a loose step under a norm, which does not wait for the zeros to settle."""
 
 
 class Local(NamedTuple):
@@ -43,9 +45,12 @@ class Local(NamedTuple):
         damping = self.ridge + _DAMPING * diagonal
         return lambda direction: times(direction) + damping * direction
 
-    def proximal_step(self, times: Operator, diagonal: Floats) -> Floats:
+    def proximal_step(self, times: Operator, diagonal: Floats, is_loose: bool = False) -> Floats:
         parts = self.gradient, self.thresholds, self.theta, self.penalty
-        return Quadratic(self.damped(times, diagonal), self.inverse(diagonal), *parts).rough_step()
+        model = Quadratic(self.damped(times, diagonal), self.inverse(diagonal), *parts)
+        if is_loose and (step := model.proximal_steps(most=_LOOSE_PRODUCTS)[0]).any():
+            return step
+        return model.rough_step()
 
 
 class RoughSteps:
@@ -61,7 +66,7 @@ class RoughSteps:
     def find(self, local: Local, find_hessian: Callable[[], Hessian]) -> Floats:
         hessian = find_hessian()
         if local.thresholds.any():
-            return local.proximal_step(hessian.times, hessian.diagonal)
+            return local.proximal_step(hessian.times, hessian.diagonal, self._remainder > ROUGHLY)
         if not 0 < self._gamma / _STALE <= local.gamma <= self._gamma * _STALE:
             self._gamma, self._blocks = local.gamma, hessian.block_inverses(local.ridge)
             self._diagonal = hessian.diagonal
