@@ -8,9 +8,8 @@ from hooke.network import _resolution as resolution
 
 
 def ramp_counts(X, y):
-    X, n_rows = X.astype(np.float32), len(X)
-    usual = resolution.usual_counts(X, np.ones(X.shape[1], bool), n_rows)
-    return resolution.refined_counts(usual, X, y[:, None], np.ones(n_rows), n_rows)
+    is_number, weights = np.ones(X.shape[1], bool), np.ones(len(X))
+    return resolution.ramp_counts(X.astype(np.float32), is_number, y[:, None], weights, len(X))
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -28,6 +27,20 @@ def test_only_an_input_with_fine_structure_gets_more_ramps(seed):
 def test_noise_earns_no_ramps(random, noise):
     X = random.normal(size=(3000, 4))
     counts = ramp_counts(X, getattr(random, noise)(len(X)))
+    assert (counts == resolution.USUAL_PER_INPUT).all()
+
+
+def test_idle_inputs_leave_their_ramps_to_the_others(random):
+    X = random.normal(size=(1000, 60))
+    y = 5 * X[:, 0] + np.abs(X[:, 1]) + 0.3 * X[:, 2] + 0.5 * random.normal(size=len(X))
+    counts = ramp_counts(X, y)
+    assert (counts[:3] >= resolution.USUAL_PER_INPUT).all()
+    assert (counts[3:] == resolution.IDLE).mean() > 0.85
+
+
+def test_many_small_effects_keep_their_ramps(random):
+    X = random.normal(size=(2000, 20))
+    counts = ramp_counts(X, 0.3 * X.sum(axis=1) + random.normal(size=len(X)))
     assert (counts == resolution.USUAL_PER_INPUT).all()
 
 

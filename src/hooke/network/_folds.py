@@ -107,15 +107,17 @@ class Folds:
     def choose_ramps(self) -> None:
         """Set `ramp_counts` from the first split's training rows."""
         split, data = 0 if self.validation.splits else None, self.validation.data
-        fold, n_rows = self._build(split), data.n_independent
-        some, n_dense = sample_of(len(fold), _KNOT_ROWS), self.encoding.n_dense
+        fold = self._build(split)
+        some = sample_of(len(fold), _KNOT_ROWS)
         inputs, targets = fold.dense[: len(fold)][some], fold.targets[some]
-        counts = resolution.usual_counts(inputs, self.encoding.is_number[:n_dense], n_rows)
-        if resolution.can_refine(counts, n_rows):
-            targets = targets == np.arange(_MOST_OUTPUTS) if data.is_classification else targets
-            targets = targets[:, :_MOST_OUTPUTS].astype(float)
-            counts = resolution.refined_counts(counts, inputs, targets, fold.weights[some], n_rows)
-        self.ramp_counts = counts
+        targets = targets == np.arange(_MOST_OUTPUTS) if data.is_classification else targets
+        self.ramp_counts = resolution.ramp_counts(
+            inputs,
+            self.encoding.is_number[: self.encoding.n_dense],
+            targets[:, :_MOST_OUTPUTS].astype(float),
+            fold.weights[some],
+            data.n_independent,
+        )
         self._folds[split] = self._with_ramps(fold)
 
     def __getstate__(self) -> dict[str, Any]:

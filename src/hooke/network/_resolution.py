@@ -1,4 +1,4 @@
-"""How many ramps each input gets: a few for all, and many where the target has fine structure.
+"""How many ramps each input gets: a few for most, and many where the target has fine structure.
 
 House prices change from one street to the next, so latitude repays a hundred knots, while income
 needs a dozen. Fine structure shows in the residuals of a coarse additive fit: rows that are
@@ -17,6 +17,11 @@ USUAL_PER_INPUT = 20
 MOST_PER_INPUT = 256
 MOST_IN_ALL = 400
 ROWS_PER_RAMP = 4
+IDLE = 1
+"""The ramps of an input that shows no effect. Every other input has none, or at least two."""
+_MANY_INPUTS = 12
+"""With fewer that have ramps, idle ones cost a network little."""
+_EFFECT_BINS = 8
 _SIGNIFICANT = 3
 """In standard deviations of what finer bins explain by chance."""
 _LEAST_GAIN = 3e-5
@@ -31,28 +36,51 @@ class _Refinement(NamedTuple):
     n_ramps: int
 
 
-def usual_counts(sample: Floats, is_number: Mask, n_rows: int) -> Indices:
-    """The same for every input, as far as it has distinct values. One with two needs none."""
-    ordered = np.sort(sample, axis=0)
+def ramp_counts(
+    inputs: Floats, is_number: Mask, targets: Floats, weights: Floats, n_rows: int
+) -> Indices:
+    """For standardised `inputs`, which are a sample of so many rows."""
+    ordered = np.sort(inputs, axis=0)
     room = (ordered[1:] > ordered[:-1]).sum(axis=0) * is_number
+    counts = _even_counts(room, _budget(n_rows))
+    if np.count_nonzero(counts) >= _MANY_INPUTS:
+        is_idle = (counts > 0) & ~_shows_effect(counts, inputs, targets, weights)
+        # A few may only act together with others, or be weak. Many crowd the rest out.
+        if 2 * is_idle.sum() >= np.count_nonzero(counts) > is_idle.sum():
+            counts = _even_counts(room * ~is_idle, _budget(n_rows) - is_idle.sum()) + IDLE * is_idle
+    if counts.any() and counts.sum() + counts.max() <= _budget(n_rows):
+        return _refined(counts, inputs, targets, weights, n_rows)
+    return counts
+
+
+def _even_counts(room: Indices, budget: float) -> Indices:
+    """The same for every input, as far as it has distinct values. One with two needs none."""
     for most in range(USUAL_PER_INPUT, 1, -1):
         counts = np.where(room > 1, np.minimum(room, most), 0)
-        if counts.sum() <= _budget(n_rows):
+        if counts.sum() <= budget:
             return counts
     return 0 * room
 
 
-def can_refine(counts: Indices, n_rows: int) -> bool:
-    return bool(counts.any() and counts.sum() + counts.max() <= _budget(n_rows))
+def _shows_effect(counts: Indices, inputs: Floats, targets: Floats, weights: Floats) -> Mask:
+    """Whether an input explains more than chance of what the others' curves leave."""
+    design, owners, solution, residuals = _additive_fit(counts, inputs, targets, weights)
+    found, shares = np.zeros(len(counts), bool), (weights / weights.mean())[:, None]
+    for j in np.flatnonzero(counts):
+        own = shares * (design[:, owners == j] @ solution[owners == j])
+        [squares] = _explained(inputs[:, j], _standardised(residuals + own), [_EFFECT_BINS])
+        found[j] = squares > _SIGNIFICANT * (2 * _EFFECT_BINS) ** 0.5
+    return found
 
 
-def refined_counts(
+def _refined(
     counts: Indices, inputs: Floats, targets: Floats, weights: Floats, n_rows: int
 ) -> Indices:
-    """Spend the rest of the budget where it explains most. `inputs` are standardised."""
-    residuals, counts = _residuals(counts, inputs, targets, weights), counts.copy()
+    """Spend the rest of the budget where it explains most."""
+    residuals = _standardised(_additive_fit(counts, inputs, targets, weights)[-1])
+    counts = counts.copy()
     explained = {
-        j: _explained(inputs[:, j], residuals, int(counts[j]))
+        j: _explained_by_count(inputs[:, j], residuals, int(counts[j]))
         for j in np.flatnonzero(counts == counts.max()).tolist()
     }
     while True:
@@ -73,8 +101,10 @@ def _budget(n_rows: int) -> float:
     return min(MOST_IN_ALL, n_rows / ROWS_PER_RAMP)
 
 
-def _residuals(counts: Indices, inputs: Floats, targets: Floats, weights: Floats) -> Floats:
-    """Of a lightly penalised additive fit, weighted, and with a mean square of 1 for each row."""
+def _additive_fit(
+    counts: Indices, inputs: Floats, targets: Floats, weights: Floats
+) -> tuple[Floats, Indices, Floats, Floats]:
+    """Lightly penalised: its features, the input of each, their weights, and weighted residuals."""
     shares = (weights / weights.mean())[:, None]
     ramps = Ramps.fit(inputs, weights, counts)
     design = np.hstack([inputs, ramps(inputs), np.ones_like(inputs[:, :1])])
@@ -84,23 +114,33 @@ def _residuals(counts: Indices, inputs: Floats, targets: Floats, weights: Floats
     targets = targets.clip(*np.quantile(targets, [_TAIL, 1 - _TAIL], axis=0))
     targets = (targets - targets.mean(axis=0)) / (np.abs(targets).max() + TINY)
     solution = np.linalg.solve(gram, design.T @ (shares * targets).astype(np.float32))
-    residuals = shares * (targets - design @ solution.astype(np.float32))
+    solution = solution.astype(np.float32)
+    owners = np.concatenate([np.arange(len(counts)), ramps.inputs, [-1]])
+    return design, owners, solution, shares * (targets - design @ solution)
+
+
+def _standardised(residuals: Floats) -> Floats:
+    """With a mean square of 1 for each row."""
     reach = 4 * residuals.std()  # so that a few wild rows do not pass for structure
     residuals = residuals.clip(-reach, reach)
     residuals -= residuals.mean(axis=0)
     return residuals / (np.sqrt(np.square(residuals).sum() / len(residuals)) + TINY)
 
 
-def _explained(values: Floats, residuals: Floats, count: int) -> dict[int, float]:
-    """For ever more bins, the residuals' squares that bin means explain beyond chance."""
+def _explained_by_count(values: Floats, residuals: Floats, count: int) -> dict[int, float]:
+    """For this many bins, and ever more."""
+    most = min(len(np.unique(values)) - 1, MOST_PER_INPUT)
+    counts = list({count, *(min(count << doublings, most) for doublings in range(1, 5))})
+    return dict(zip(counts, _explained(values, residuals, counts), strict=True))
+
+
+def _explained(values: Floats, residuals: Floats, bin_counts: list[int]) -> list[float]:
+    """The residuals' squares that the means of so many bins explain beyond chance."""
     order = np.argsort(values)
     _, firsts, sizes = np.unique(values[order], return_index=True, return_counts=True)
-    ordered, most, found = residuals[order], min(len(firsts) - 1, MOST_PER_INPUT), {}
-    counts = {count, *(min(count << doublings, most) for doublings in range(1, 5))}
-    for n_bins in counts:
+    ordered, found = residuals[order], []
+    for n_bins in bin_counts:
         starts = np.unique(firsts[knot_places(sizes, n_bins)])
         sums, squares = (np.add.reduceat(part, starts) for part in (ordered, ordered**2))
-        found[n_bins] = float(
-            (sums**2 - squares).sum(axis=1) @ (1 / np.diff([*starts, len(order)]))
-        )
+        found.append(float((sums**2 - squares).sum(axis=1) @ (1 / np.diff([*starts, len(order)]))))
     return found

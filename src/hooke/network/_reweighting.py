@@ -9,6 +9,7 @@ from scipy import sparse
 
 from hooke import _strengths as strengths
 from hooke._common import Floats, Indices, Mask, lazy
+from hooke.network._resolution import IDLE
 from hooke.network._runs import Run, schedule
 
 
@@ -89,6 +90,8 @@ class UnitReweighting(Reweighting):
     FEWEST_COLUMNS: ClassVar[float] = 1.5
     MOST_COLUMNS: ClassVar[float] = 0.8
     """As a share of all columns."""
+    IDLE_CHANCE: ClassVar[float] = 0.1
+    """Of being read, beside another column's."""
 
     @lazy
     def groups(self) -> Indices:
@@ -98,9 +101,13 @@ class UnitReweighting(Reweighting):
     def connections(self, n_units: int, seed: tuple[int, int]) -> Mask:
         """A random few columns for each unit, as in a random forest, so that networks differ."""
         random, n_columns = np.random.default_rng((*seed, 0, 1)), self.sources.max() + 1
+        is_idle = np.bincount(self.sources, self.is_ramp) == IDLE
+        chances = np.where(is_idle, self.IDLE_CHANCE, 1.0)
         most = max(self.MOST_COLUMNS * n_columns, 2)
         counts = np.rint(np.geomspace(self.FEWEST_COLUMNS, most, n_units))
-        return (random.random((n_columns, n_units)).argsort(axis=0) < counts)[self.sources]
+        # A unit reads the first columns of a shuffled queue, in which idle ones fall back.
+        waits = (random.random((n_columns, n_units)).argsort(axis=0) + 0.5) / chances[:, None]
+        return (waits.argsort(axis=0).argsort(axis=0) < counts)[self.sources]
 
     @lazy
     def _members(self) -> sparse.csr_array:
