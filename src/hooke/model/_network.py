@@ -23,12 +23,15 @@ def _tanh(z: Array) -> Array:
 
 
 def _silu(z: Array) -> Array:
-    # z·sigmoid(z) through tanh, which is quick and cannot overflow.
-    half = 0.5 * z
-    value = _tanh(half)
-    value *= half
-    value += half
-    return value
+    """z·sigmoid(z). XLA is quickest through tanh, and NumPy through exp."""
+    if z.__array_namespace__() is not np:
+        half = 0.5 * z
+        return _tanh(half) * half + half
+    value = np.negative(z)
+    with np.errstate(over="ignore"):  # z / ∞ is the right limit
+        np.exp(value, out=value)
+    value += 1
+    return np.divide(z, value, out=value)
 
 
 def _silu_slope(z: Array, value: Array) -> Array:
