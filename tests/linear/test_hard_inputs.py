@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn import linear_model
+from sklearn.linear_model import Lasso
 from sklearn.model_selection import KFold, LeaveOneOut, cross_val_predict
 
 import hooke
@@ -88,18 +89,18 @@ def test_solving_hopeless_strengths_loosely_changes_the_curve_little(monkeypatch
     assert_allclose(loose.validation_error, exact.validation_error, rtol=0.03)
 
 
-@pytest.mark.parametrize("kind", [LinearRegressor, LinearClassifier])
-def test_a_sparse_lassos_hopeless_strengths_change_little_either(random, monkeypatch, kind):
-    X = sparse.random_array((1500, 2000), density=0.02, format="csr", rng=random)
-    y = X[:, :10] @ np.full(10, 4.0) + random.normal(size=1500)
-    y = y > np.median(y) if kind is LinearClassifier else y
-    model = kind("l1", gamma=np.geomspace(0.3, 30, 25), cv=2, standardize=False)
-    loose = model.fit(X, y).search_
-    monkeypatch.setattr("hooke.linear._paths._HOPELESS", np.inf)
-    exact = model.fit(X, y).search_
-    assert (loose.gamma, loose.error) == (exact.gamma, exact.error)
-    assert (loose.validation_error[0] != exact.validation_error[0]) == (kind is LinearRegressor)
-    assert_allclose(loose.validation_error, exact.validation_error, rtol=0.03)
+def test_a_sparse_lassos_curve_is_right_at_hopeless_strengths_too(random):
+    """Columns are as unevenly filled as words are, which makes loose solves drift."""
+    chances = 1 / (np.arange(3000) + 30)
+    cells = np.repeat(np.arange(1500), 30), random.choice(3000, 45_000, p=chances / chances.sum())
+    X = sparse.csr_matrix((random.random(45_000), cells))
+    y = X[:, :10] @ np.full(10, 3.0) + random.normal(size=1500)
+    train, test, gammas = np.arange(900), np.arange(900, 1500), np.geomspace(0.5, 50, 20)
+    model = LinearRegressor("l1", gamma=gammas, cv=[(train, test)], standardize=False)
+    peers = [Lasso(g / 2 / len(train), tol=1e-9, max_iter=10**5) for g in gammas]
+    expected = [np.mean((p.fit(X[train], y[train]).predict(X[test]) - y[test]) ** 2) for p in peers]
+    assert expected[0] > 1.3 * min(expected)
+    assert_allclose(model.fit(X, y).search_.validation_error, expected, rtol=1e-3)
 
 
 def test_the_lasso_finds_rare_levels_beside_a_strong_number():

@@ -33,7 +33,7 @@ _SHORTEST = 1e-12
 _HARMLESS = 1e-6
 """A promised gain below this share of E may be rounding error, if no step can deliver it."""
 _LEAST_CAUTION = 1e-9
-LOOSE = 1e-2
+_LOOSE = 1e-2
 """The tolerance for strengths that will not be chosen."""
 _LOOSE_STEP = 0.15
 _ROUGH = 1e-9
@@ -84,8 +84,6 @@ class Newton:
         self._noise = _SINGLE_ROUNDING * design.total * is_single
         self._caution, self._has_flats = 1.0, False
         self._path: list[tuple[float, Floats]] = []
-        if tolerance >= LOOSE and not is_dense:
-            self.loosen()
         self.move_to(start)
 
     def move_to(self, theta: Floats) -> None:
@@ -97,7 +95,7 @@ class Newton:
 
     def loosen(self) -> None:
         """Solve the remaining strengths to about two digits, for they will not be chosen."""
-        self._tolerance, self._steps = LOOSE, RoughSteps(_LOOSE_STEP)
+        self._tolerance, self._steps = _LOOSE, RoughSteps(_LOOSE_STEP)
 
     def change_loss(self, likelihood: Likelihood, targets: Floats) -> None:
         self._likelihood, self._targets = likelihood, targets

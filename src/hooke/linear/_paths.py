@@ -12,7 +12,7 @@ from hooke.linear._interior_point import interior_point
 from hooke.linear._iterative import Quadratic, warn_of_limit
 from hooke.linear._kinks import Multipliers
 from hooke.linear._matrix import Matrix
-from hooke.linear._newton import LOOSE, Newton
+from hooke.linear._newton import Newton
 from hooke.linear._shrinkage import Shrinkage
 from hooke.linear._sparse_ridge import sparse_ridge_path
 from hooke.linear._spectrum import row_space
@@ -23,6 +23,8 @@ _ALL_AT_ONCE = 100
 _DENSE_WORKING_SET = 1500
 _SPARSE_WORKING_SET = 200
 """The most sparse inputs that are worth a dense Gram matrix of their own."""
+_DENSE_GROWTH, _SPARSE_GROWTH = 2, 8
+"""Of a working set. A spare sparse input costs far less than solving again for a missed one."""
 _STRIDE = 0.65
 """Strengths down to this share of the last are checked against all inputs in one product."""
 _MOST_ROTATED_ROWS = 1000
@@ -50,7 +52,7 @@ Solve = Callable[[Floats], list[Point]]
 class _Watch:
     """The weakest strengths cost most, and by then the model has often overfitted."""
 
-    def __init__(self, design: Design, is_on: bool = True) -> None:
+    def __init__(self, design: Design, is_on: bool) -> None:
         self._design, self._best = design, np.inf
         self._is_on = is_on and design.validation is not None
 
@@ -203,14 +205,13 @@ def _screened(
         return shrinkage.entry_strengths(pulls.reshape(-1, len(found), n_outputs).swapaxes(0, 1))
 
     entries = entry_strengths(design.matrix, [Point(theta, 0.0)])[0]
-    # Under other losses, loose steps would fall several per cent behind the path.
-    missed, watch = np.zeros(len(entries), bool), _Watch(design, design.likelihood.is_quadratic)
+    missed = np.zeros(len(entries), bool)
+    growth = _SPARSE_GROWTH if design.matrix.n_sparse else _DENSE_GROWTH
     while len(points) < len(gammas):
-        if points and watch.turns_hopeless(points[-1].theta):
-            tolerance = LOOSE
         left = gammas[len(points) :]
         block = left[left >= _STRIDE * left[0]]
-        working = _working_set(theta, entries, missed | (shrinkage.factors == 0), block[-1])
+        needed = missed | (shrinkage.factors == 0)
+        working = _working_set(theta, entries, needed, block[-1], growth)
         if 2 * len(working) > len(entries):  # screening no longer saves anything
             return points + _restricted(design, design.matrix, shrinkage, theta, tolerance)(left)
         matrix, rows = design.matrix.columns(working), np.append(working, -1)
@@ -230,10 +231,12 @@ def _screened(
     return points
 
 
-def _working_set(theta: Floats, entries: Floats, needed: Mask, gamma: float) -> Indices:
-    """The inputs in use, and those nearest to entering: at most about twice as many."""
+def _working_set(
+    theta: Floats, entries: Floats, needed: Mask, gamma: float, growth: int
+) -> Indices:
+    """The inputs in use, and those nearest to entering: at most about `growth` times as many."""
     chosen = theta[:-1].any(axis=1) | needed
-    n_likely = min(int((entries > 0.8 * gamma).sum()), 2 * int(chosen.sum()) + 60)
+    n_likely = min(int((entries > 0.8 * gamma).sum()), growth * int(chosen.sum()) + 60)
     n_likely = min(max(n_likely, 10), len(entries))
     chosen[np.argpartition(-entries, n_likely - 1)[:n_likely]] = True
     return np.flatnonzero(chosen)

@@ -19,8 +19,6 @@ _PARAMETERS_PER_STEP = 50
 """Building a Hessian takes as long as one step for each so many parameters."""
 _STALE = 4.0
 """A preconditioner is kept until γ has changed by this factor."""
-_LOOSE_PRODUCTS = 5
-"""For a loose step under a norm, which does not wait for the zeros to settle."""
 
 
 class Local(NamedTuple):
@@ -45,12 +43,9 @@ class Local(NamedTuple):
         damping = self.ridge + _DAMPING * diagonal
         return lambda direction: times(direction) + damping * direction
 
-    def proximal_step(self, times: Operator, diagonal: Floats, is_loose: bool = False) -> Floats:
+    def proximal_step(self, times: Operator, diagonal: Floats) -> Floats:
         parts = self.gradient, self.thresholds, self.theta, self.penalty
-        model = Quadratic(self.damped(times, diagonal), self.inverse(diagonal), *parts)
-        if is_loose and (step := model.proximal_steps(most=_LOOSE_PRODUCTS)[0]).any():
-            return step
-        return model.rough_step()
+        return Quadratic(self.damped(times, diagonal), self.inverse(diagonal), *parts).rough_step()
 
 
 class RoughSteps:
@@ -66,7 +61,7 @@ class RoughSteps:
     def find(self, local: Local, find_hessian: Callable[[], Hessian]) -> Floats:
         hessian = find_hessian()
         if local.thresholds.any():
-            return local.proximal_step(hessian.times, hessian.diagonal, self._remainder > ROUGHLY)
+            return local.proximal_step(hessian.times, hessian.diagonal)
         if not 0 < self._gamma / _STALE <= local.gamma <= self._gamma * _STALE:
             self._gamma, self._blocks = local.gamma, hessian.block_inverses(local.ridge)
             self._diagonal = hessian.diagonal
