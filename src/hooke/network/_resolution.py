@@ -36,6 +36,39 @@ class _Refinement(NamedTuple):
     n_ramps: int
 
 
+class _AdditiveFit(NamedTuple):
+    """Lightly penalised, on the inputs and their ramps."""
+
+    features: Floats
+    owners: Indices
+    """The input of each feature."""
+    solution: Floats
+    shares: Floats
+    """Each row's weight over the mean weight, as a column."""
+    residuals: Floats
+    """Times `shares`."""
+
+    @classmethod
+    def of(cls, counts: Indices, inputs: Floats, targets: Floats, weights: Floats) -> _AdditiveFit:
+        shares = (weights / weights.mean())[:, None]
+        ramps = Ramps.fit(inputs, weights, counts)
+        features = np.hstack([inputs, ramps(inputs), np.ones_like(inputs[:, :1])])
+        weighted = features * np.sqrt(shares, dtype=np.float32)
+        gram = (weighted.T @ weighted).astype(float)
+        gram[np.diag_indices_from(gram)] += 1 + 1e-5 * gram.diagonal()  # above float32's rounding
+        targets = targets.clip(*np.quantile(targets, [_TAIL, 1 - _TAIL], axis=0))
+        targets = (targets - targets.mean(axis=0)) / (np.abs(targets).max() + TINY)
+        solution = np.linalg.solve(gram, features.T @ (shares * targets).astype(np.float32))
+        solution = solution.astype(np.float32)
+        owners = np.concatenate([np.arange(len(counts)), ramps.inputs, [-1]])
+        return cls(features, owners, solution, shares, shares * (targets - features @ solution))
+
+    def without(self, j: int) -> Floats:
+        """The residuals if one input's curve is taken out."""
+        is_own = self.owners == j
+        return self.residuals + self.shares * (self.features[:, is_own] @ self.solution[is_own])
+
+
 def ramp_counts(
     inputs: Floats, is_number: Mask, targets: Floats, weights: Floats, n_rows: int
 ) -> Indices:
@@ -43,14 +76,19 @@ def ramp_counts(
     ordered = np.sort(inputs, axis=0)
     room = (ordered[1:] > ordered[:-1]).sum(axis=0) * is_number
     counts = _even_counts(room, _budget(n_rows))
-    if np.count_nonzero(counts) >= _MANY_INPUTS:
-        is_idle = (counts > 0) & ~_shows_effect(counts, inputs, targets, weights)
+    has_many = np.count_nonzero(counts) >= _MANY_INPUTS
+    if not (has_many or _can_refine(counts, n_rows)):
+        return counts
+    fit = _AdditiveFit.of(counts, inputs, targets, weights)
+    if has_many:
+        is_idle = (counts > 0) & ~_shows_effect(counts, inputs, fit)
         # A few may only act together with others, or be weak. Many crowd the rest out.
         if 2 * is_idle.sum() >= np.count_nonzero(counts) > is_idle.sum():
             counts = _even_counts(room * ~is_idle, _budget(n_rows) - is_idle.sum()) + IDLE * is_idle
-    if counts.any() and counts.sum() + counts.max() <= _budget(n_rows):
-        return _refined(counts, inputs, targets, weights, n_rows)
-    return counts
+            fit = _AdditiveFit.of(counts, inputs, targets, weights)
+    if not _can_refine(counts, n_rows):
+        return counts
+    return _refined(counts, inputs, room, _standardised(fit.residuals), n_rows)
 
 
 def _even_counts(room: Indices, budget: float) -> Indices:
@@ -62,25 +100,22 @@ def _even_counts(room: Indices, budget: float) -> Indices:
     return 0 * room
 
 
-def _shows_effect(counts: Indices, inputs: Floats, targets: Floats, weights: Floats) -> Mask:
+def _shows_effect(counts: Indices, inputs: Floats, fit: _AdditiveFit) -> Mask:
     """Whether an input explains more than chance of what the others' curves leave."""
-    design, owners, solution, residuals = _additive_fit(counts, inputs, targets, weights)
-    found, shares = np.zeros(len(counts), bool), (weights / weights.mean())[:, None]
-    for j in np.flatnonzero(counts):
-        own = shares * (design[:, owners == j] @ solution[owners == j])
-        [squares] = _explained(inputs[:, j], _standardised(residuals + own), [_EFFECT_BINS])
+    found = np.zeros(len(counts), bool)
+    for j in np.flatnonzero(counts).tolist():
+        [squares] = _explained(inputs[:, j], _standardised(fit.without(j)), [_EFFECT_BINS])
         found[j] = squares > _SIGNIFICANT * (2 * _EFFECT_BINS) ** 0.5
     return found
 
 
 def _refined(
-    counts: Indices, inputs: Floats, targets: Floats, weights: Floats, n_rows: int
+    counts: Indices, inputs: Floats, room: Indices, residuals: Floats, n_rows: int
 ) -> Indices:
     """Spend the rest of the budget where it explains most."""
-    residuals = _standardised(_additive_fit(counts, inputs, targets, weights)[-1])
     counts = counts.copy()
     explained = {
-        j: _explained_by_count(inputs[:, j], residuals, int(counts[j]))
+        j: _explained_by_count(inputs[:, j], residuals, int(counts[j]), int(room[j]))
         for j in np.flatnonzero(counts == counts.max()).tolist()
     }
     while True:
@@ -97,26 +132,12 @@ def _refined(
         counts[max(offers).input] = max(offers).n_ramps
 
 
+def _can_refine(counts: Indices, n_rows: int) -> bool:
+    return bool(counts.any() and counts.sum() + counts.max() <= _budget(n_rows))
+
+
 def _budget(n_rows: int) -> float:
     return min(MOST_IN_ALL, n_rows / ROWS_PER_RAMP)
-
-
-def _additive_fit(
-    counts: Indices, inputs: Floats, targets: Floats, weights: Floats
-) -> tuple[Floats, Indices, Floats, Floats]:
-    """Lightly penalised: its features, the input of each, their weights, and weighted residuals."""
-    shares = (weights / weights.mean())[:, None]
-    ramps = Ramps.fit(inputs, weights, counts)
-    design = np.hstack([inputs, ramps(inputs), np.ones_like(inputs[:, :1])])
-    weighted = design * np.sqrt(shares, dtype=np.float32)
-    gram = (weighted.T @ weighted).astype(float)
-    gram[np.diag_indices_from(gram)] += 1 + 1e-5 * gram.diagonal()  # above float32's rounding
-    targets = targets.clip(*np.quantile(targets, [_TAIL, 1 - _TAIL], axis=0))
-    targets = (targets - targets.mean(axis=0)) / (np.abs(targets).max() + TINY)
-    solution = np.linalg.solve(gram, design.T @ (shares * targets).astype(np.float32))
-    solution = solution.astype(np.float32)
-    owners = np.concatenate([np.arange(len(counts)), ramps.inputs, [-1]])
-    return design, owners, solution, shares * (targets - design @ solution)
 
 
 def _standardised(residuals: Floats) -> Floats:
@@ -127,9 +148,11 @@ def _standardised(residuals: Floats) -> Floats:
     return residuals / (np.sqrt(np.square(residuals).sum() / len(residuals)) + TINY)
 
 
-def _explained_by_count(values: Floats, residuals: Floats, count: int) -> dict[int, float]:
+def _explained_by_count(
+    values: Floats, residuals: Floats, count: int, room: int
+) -> dict[int, float]:
     """For this many bins, and ever more."""
-    most = min(len(np.unique(values)) - 1, MOST_PER_INPUT)
+    most = min(room, MOST_PER_INPUT)
     counts = list({count, *(min(count << doublings, most) for doublings in range(1, 5))})
     return dict(zip(counts, _explained(values, residuals, counts), strict=True))
 
