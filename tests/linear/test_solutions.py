@@ -74,6 +74,31 @@ def test_the_solver_for_large_problems_agrees_with_the_exact_one(monkeypatch, fo
     assert_allclose(model.fit(X, classes, weights).predict_proba(X), exact, atol=1e-6)
 
 
+def test_more_classes_than_inputs_match_scikit_learn(monkeypatch, random):
+    labels = np.arange(600) % 30
+    X = random.normal(size=(600, 4)) + random.normal(size=(30, 4))[labels]
+    monkeypatch.setattr("hooke.linear._newton._DENSE_PARAMETERS", 0)
+    ours = LinearClassifier(gamma=1.0, standardize=False).fit(X, labels)
+    peer = linear_model.LogisticRegression(tol=1e-10, max_iter=10_000).fit(X, labels)
+    assert_allclose(ours.predict_proba(X), peer.predict_proba(X), atol=1e-5)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("weakest", [0.0, 1e-3])
+def test_a_folds_ridge_curve_on_many_inputs_matches_scikit_learn(fit_intercept, weakest):
+    X, y, weights = problem(500, 170)
+    X[:, 7], y = 3.0, np.column_stack([y, X[:, 9] - y])
+    train, test, gammas = np.arange(400), np.arange(400, 500), [weakest, 1.0, 300.0]
+    common = {"fit_intercept": fit_intercept}
+    ours = LinearRegressor(gamma=gammas, cv=[(train, test)], standardize=False, **common)
+    search = ours.fit(X, y, weights).search_
+    for k, gamma in enumerate(gammas):
+        peer = linear_model.Ridge(gamma or 1e-7, **common).fit(X[train], y[train], weights[train])
+        errors = ((peer.predict(X) - y) ** 2).sum(axis=1)
+        for found, rows in ((search.train_error, train), (search.validation_error, test)):
+            assert_allclose(found[k], np.average(errors[rows], weights=weights[rows]), rtol=1e-6)
+
+
 def test_standardising_uses_the_weighted_spread():
     X, y, weights = problem(50, 4)
     Y = np.column_stack([y, 3 - y**2])

@@ -12,6 +12,7 @@ from hooke.linear._matrix import Matrix, column_sums
 
 _WIDEST_BLOCK = 1200
 _MOST_BLOCK_CELLS = 1 << 23
+_MOST_PAIR_CELLS = 1 << 21
 _ROWS_PER_INPUT = 16
 """A preconditioner's block is estimated from about so many rows for each of its inputs."""
 _GOLDEN = (5**0.5 - 1) / 2
@@ -87,8 +88,7 @@ class Hessian:
         size = width * n_outputs
         hessian, roots = np.zeros((size, size)), np.sqrt(self.curvatures).astype(dtype, "C")
         for block in row_blocks(n_rows, size, 1 << 17, 512):
-            rows = np.full((len(roots[block]), width), self.has_bias, dtype)
-            rows[:, :-1] = values[block]
+            rows = self._with_bias(values[block])
             for k in range(n_outputs):
                 scaled, own = rows * roots[block, k, None], slice(k * width, (k + 1) * width)
                 hessian[own, own] += scaled.T @ scaled
@@ -109,22 +109,39 @@ class Hessian:
         width = values.shape[1] + 1
         if not 1 < width <= _WIDEST_BLOCK or n_outputs * width**2 > _MOST_BLOCK_CELLS:
             return None
-        places, blocks = self._block_places, np.empty((n_outputs, width, width))
-        draws = np.arange(len(values)) * _GOLDEN % 1
-        for own, block in zip(self._own.T, blocks, strict=True):
-            # A row is drawn with a chance in proportion to its curvature, and weighted to match.
-            least = own.sum() / (_ROWS_PER_INPUT * width + 500)
-            drawn = np.flatnonzero(own > draws * least)
-            rows = np.full((len(drawn), width), self.has_bias, values.dtype)
-            rows[:, :-1] = values[drawn]
-            rows *= np.sqrt(np.maximum(own[drawn], least)).astype(values.dtype)[:, None]
-            block[:] = rows.T @ rows
+        is_cheap = n_outputs > width and len(values) * width**2 <= _MOST_PAIR_CELLS
+        places, blocks = self._block_places, self._blocks() if is_cheap else self._sampled_blocks()
         # The draws may miss a rare input altogether.
         diagonals, exact = np.einsum("kii->ki", blocks), self.diagonal[places].T
         diagonals[:] = np.where(diagonals < exact / 2, exact, diagonals)
         diagonals *= 1 + 100 * np.finfo(values.dtype).eps
         diagonals += ridge[places].T + 1e-10 * diagonals.max() + TINY
         return np.linalg.inv(blocks)
+
+    def _with_bias(self, values: Floats) -> Floats:
+        rows = np.full((len(values), values.shape[1] + 1), self.has_bias, values.dtype)
+        rows[:, :-1] = values
+        return rows
+
+    def _blocks(self) -> Floats:
+        """One product for all outputs, which repays forming every pair of few inputs."""
+        rows = self._with_bias(self.matrix.dense)
+        pairs = np.einsum("ni,nj->nij", rows, rows).reshape(len(rows), -1)
+        blocks = self._own.T.astype(rows.dtype, copy=False) @ pairs
+        return blocks.astype(float).reshape(len(blocks), rows.shape[1], -1)
+
+    def _sampled_blocks(self) -> Floats:
+        values, width = self.matrix.dense, self.matrix.dense.shape[1] + 1
+        blocks = np.empty((self.curvatures.shape[1], width, width))
+        draws = np.arange(len(values)) * _GOLDEN % 1
+        for own, block in zip(self._own.T, blocks, strict=True):
+            # A row is drawn with a chance in proportion to its curvature, and weighted to match.
+            least = own.sum() / (_ROWS_PER_INPUT * width + 500)
+            drawn = np.flatnonzero(own > draws * least)
+            rows = self._with_bias(values[drawn])
+            rows *= np.sqrt(np.maximum(own[drawn], least)).astype(values.dtype)[:, None]
+            block[:] = rows.T @ rows
+        return blocks
 
     @lazy
     def _block_places(self) -> Floats:

@@ -13,6 +13,7 @@ from hooke._strengths import column_norms, inverse_norm_factors
 from hooke._threads import one_blas_thread
 from hooke.linear import _grids as grids
 from hooke.linear import _paths as paths
+from hooke.linear import _tridiagonal as tridiagonal
 from hooke.linear._design import Design, Fits
 from hooke.linear._leave_one_out import leave_one_out, left_out_residuals
 from hooke.linear._problem import LinearProblem
@@ -239,6 +240,8 @@ class LinearSolver:
                 return paths.sparse_path(design, shrinkage, gammas, start, accuracy.tolerance)
         if self.problem.has_closed_form:
             is_free = (shrinkage.factors == 0) & self.is_l2
+            if not is_free.any() and tridiagonal.suits(design, gammas[-1], accuracy.condition):
+                return tridiagonal.ridge_path(design, gammas)
             return decompose(design, is_free, gammas[-1], accuracy.condition).fits(design, gammas)
         factors = np.sign(shrinkage.factors)
         return paths.smooth_path(design, factors, gammas, start, accuracy.tolerance)
