@@ -1,4 +1,4 @@
-"""Every benchmark in turn, as Markdown: python benchmarks/all.py DATA"""
+"""Every benchmark but memory.py in turn, as Markdown: python benchmarks/all.py DATA"""
 
 import subprocess
 import sys

@@ -20,16 +20,6 @@ model = getattr(hooke, name)().fit(X[cut:], y[cut:])
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 print(time.perf_counter() - start, peak / 1024, model.score(X[:cut], y[:cut]))
 """
-MANY = """
-import resource, numpy as np, hooke
-random = np.random.default_rng(0)
-for count in range(1, 2001):
-    X = random.normal(size=(random.integers(20, 300), random.integers(1, 60)))
-    units = int(random.integers(2, 40))
-    hooke.MLPRegressor(units, gamma=1.0, max_steps=20, ensemble=1).fit(X, X[:, 0])
-    if count in (100, 500, 1000, 1500, 2000):
-        print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
-"""
 
 
 def numbers(script, *arguments):
@@ -58,10 +48,5 @@ def sizes(data):
             row(name, f"{n_rows:,} × {n_inputs:,}", n_classes or "", seconds, f"{peak:,.0f}", score)
 
 
-def many_fits(data):
-    header("Peak MB after 100 fits of differing shapes", "500", "1,000", "1,500", "2,000")
-    row(*(f"{peak:.0f}" for peak in numbers(MANY)))
-
-
 if __name__ == "__main__":
-    run_parts(__doc__, sizes, many_fits)
+    run_parts(__doc__, sizes)
