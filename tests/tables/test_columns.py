@@ -205,6 +205,23 @@ def test_next_months_oddities_are_flagged(houses, change, note):
         assert np.isfinite(model.predict(houses[0].assign(**change))).all()
 
 
+def test_copies_of_the_target_are_found_among_gaps_and_only_they(random):
+    y = np.append(np.full(70, 0.1), random.normal(size=30))
+    has_gap = np.arange(100) % 4 == 0
+    columns = {
+        "near": y + 0.05 * random.normal(size=100),
+        "with gaps": np.where(has_gap, np.nan, 1e9 - 1e3 * y),
+        "where the target is constant": np.where(y == 0.1, random.normal(size=100), np.nan),
+        "constant too": np.where(y == 0.1, 0.3, np.nan),
+        "tiny": 1e-150 * y,
+    }
+    frame = pd.DataFrame(columns)
+    with pytest.warns(DataWarning) as caught:
+        LinearRegressor("l2").fit(frame, y)
+    named = [str(w.message).split("'")[1] for w in caught if "target away" in str(w.message)]
+    assert named == ["with gaps", "tiny"]
+
+
 def test_a_stray_target_and_a_copy_of_the_target_are_named(houses):
     frame, y = houses
     with pytest.warns(DataWarning, match="'cents' gives the target away"):

@@ -1,16 +1,20 @@
 """Class labels, and checks of a target against its table."""
 
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from hooke._common import Floats, Indices, counted
+from hooke._common import Floats, Indices, counted, row_blocks
+from hooke._statistics import TINY
 from hooke.tables._encoding import FrameEncoding
 from hooke.tables._labels import LabelIndex
 
 _MOST_STRAYS = 5
 _STRAY_RATIO = 5
 """A stray value is so many times as far from the median as any that is not."""
+_COPY = 0.99999
+"""The correlation from which a number gives the target away."""
 
 
 def class_numbers(labels: Any, classes: Any) -> Indices:
@@ -53,21 +57,38 @@ def leak_notes(
         return []
     every = -(-len(target) // 5000)
     inputs, target = inputs[::every], target[::every]
-    notes = []
-    for j, column in enumerate(encoding.columns):
-        known = ~np.isnan(inputs[:, j])
-        values = inputs[known, j]
-        if known.mean() < 0.5 or np.ptp(values) == 0 or np.ptp(target[known]) == 0:
-            continue
-        if is_classification or column.kind == "category":
-            _, level = np.unique(values, return_inverse=True)
-            means = np.bincount(level, target[known]) / np.bincount(level)
-            is_copy = len(means) < len(values) / 4 and np.allclose(means[level], target[known])
-        else:
-            is_copy = abs(np.corrcoef(values, target[known])[0, 1]) > 0.99999
-        if is_copy:
-            notes.append(
-                f"Column {column.name!r} gives the target away: it looks like a copy of it. "
-                "Drop it unless it will be known when you predict."
-            )
-    return notes
+    is_filled = np.isnan(inputs).mean(axis=0) <= 0.5
+    has_levels = np.array([is_classification or c.kind == "category" for c in encoding.columns])
+    is_copy, numbers = np.zeros_like(is_filled), np.flatnonzero(is_filled & ~has_levels)
+    for block in row_blocks(len(numbers), len(target)):
+        is_copy[numbers[block]] = _correlations(inputs[:, numbers[block]], target) > _COPY
+    for j in np.flatnonzero(is_filled & has_levels):
+        is_copy[j] = _determines(inputs[:, j], target)
+    return [
+        f"Column {column.name!r} gives the target away: it looks like a copy of it. "
+        "Drop it unless it will be known when you predict."
+        for column in compress(encoding.columns, is_copy)
+    ]
+
+
+def _correlations(columns: Floats, target: Floats) -> Floats:
+    """Their sizes, each over the rows that its column fills; zero where either side is constant."""
+    is_known = ~np.isnan(columns)
+
+    def normalised(values: Floats) -> Floats:
+        values = np.where(is_known, values, np.nan)
+        values -= np.nanmin(values, axis=0)  # a constant becomes exactly zero
+        values /= np.nanmax(values, axis=0) + TINY
+        values = np.nan_to_num(values - np.nanmean(values, axis=0))
+        return values / (np.linalg.norm(values, axis=0) + TINY)
+
+    return np.abs((normalised(columns) * normalised(target[:, None])).sum(axis=0))
+
+
+def _determines(values: Floats, target: Floats) -> bool:
+    """Whether it has few levels, and each goes with one value of a target that varies."""
+    values, target = values[~np.isnan(values)], target[~np.isnan(values)]
+    _, level = np.unique(values, return_inverse=True)
+    if not 1 < level.max() + 1 < len(values) / 4 or np.ptp(target) == 0:
+        return False
+    return np.allclose((np.bincount(level, target) / np.bincount(level))[level], target)
