@@ -2,14 +2,21 @@
 
 import numpy as np
 import pytest
+from sklearn.model_selection import KFold
 
 from hooke import MLPRegressor
+from hooke._likelihoods import SquaredError
 from hooke.network import _resolution as resolution
+from hooke.network._folds import Folds
+from hooke.search import Split, TrainingData, Validation
+from hooke.tables._encoding import ArrayEncoding
 
 
 def ramp_counts(X, y):
     is_number, weights = np.ones(X.shape[1], bool), np.ones(len(X))
-    return resolution.ramp_counts(X.astype(np.float32), is_number, y[:, None], weights, len(X))
+    return resolution.ramp_counts(
+        X.astype(np.float32), is_number, y[:, None], weights, resolution.budget_for(len(X))
+    )
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -36,6 +43,21 @@ def test_idle_inputs_leave_their_ramps_to_the_others(random):
     counts = ramp_counts(X, y)
     assert (counts[:3] >= resolution.USUAL_PER_INPUT).all()
     assert (counts[3:] == resolution.IDLE).mean() > 0.85
+
+
+def test_no_fold_judges_idleness_by_its_validation_rows(random):
+    X = random.normal(size=(600, 30))
+    y = 2 * X[:, 0] + random.normal(size=len(X))
+    splits = list(KFold(3).split(X))
+    held = splits[1][1]
+    y[held] += 5 * X[held, 7]
+    data = TrainingData(X, y[:, None], np.ones(len(y)), False)
+    validation = Validation(data, SquaredError(), [Split(*split) for split in splits])
+    folds = Folds(validation, ArrayEncoding.fit(X), clips=True)
+    folds.choose_ramps()
+    counts = np.array([np.bincount(folds[k].features.ramps.inputs) for k in range(3)])
+    assert (counts[:, 7] == resolution.IDLE).tolist() == [False, True, False]
+    assert len(set(counts.sum(axis=1))) == 1
 
 
 def test_many_small_effects_keep_their_ramps(random):

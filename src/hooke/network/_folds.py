@@ -96,7 +96,7 @@ class Folds:
     encoding: Encoding
     clips: bool
     ramp_counts: Indices | None = None
-    """For each dense input. All folds have the same, so that they share a compiled program."""
+    """For each dense input. Every fold has the same total, so all share a compiled program."""
     given: Features | None = None
     """An earlier model's features, to use in every fold."""
     given_ramps: Ramps | None = None
@@ -106,19 +106,23 @@ class Folds:
 
     def choose_ramps(self) -> None:
         """Set `ramp_counts` from the first split's training rows."""
-        split, data = 0 if self.validation.splits else None, self.validation.data
-        fold = self._build(split)
+        split = 0 if self.validation.splits else None
+        fold, n_rows = self._build(split), self.validation.data.n_independent
+        self.ramp_counts = self._count_ramps(fold, resolution.budget_for(n_rows))
+        self._folds[split] = self._with_ramps(fold, split)
+
+    def _count_ramps(self, fold: Fold, budget: int) -> Indices:
         some = sample_of(len(fold), _KNOT_ROWS)
         inputs, targets = fold.dense[: len(fold)][some], fold.targets[some]
-        targets = targets == np.arange(_MOST_OUTPUTS) if data.is_classification else targets
-        self.ramp_counts = resolution.ramp_counts(
-            inputs,
+        if self.validation.data.is_classification:
+            targets = targets == np.arange(_MOST_OUTPUTS)
+        is_number, targets = (
             self.encoding.is_number[: self.encoding.n_dense],
-            targets[:, :_MOST_OUTPUTS].astype(float),
-            fold.weights[some],
-            data.n_independent,
+            targets[:, :_MOST_OUTPUTS],
         )
-        self._folds[split] = self._with_ramps(fold)
+        return resolution.ramp_counts(
+            inputs, is_number, targets.astype(float), fold.weights[some], budget
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_folds": {}, "_lock": None}
@@ -128,7 +132,7 @@ class Folds:
 
     @property
     def ramp_inputs(self) -> Indices:
-        """The dense input that each ramp reads."""
+        """The dense input that each ramp reads, in the first split and on all rows."""
         if ramps := self.given.ramps if self.given else self.given_ramps:
             return ramps.inputs
         counts = np.zeros(0, int) if self.ramp_counts is None else self.ramp_counts
@@ -150,7 +154,7 @@ class Folds:
                 size = self.capacity * self.encoding.n_dense * 4
                 while self._folds and (len(self._folds) + 1) * size > _KEPT_BYTES:
                     del self._folds[next(iter(self._folds))]
-                self._folds[split] = self._with_ramps(self._build(split))
+                self._folds[split] = self._with_ramps(self._build(split), split)
             return self._folds[split]
 
     def _build(self, split: int | None) -> Fold:
@@ -175,13 +179,17 @@ class Folds:
         targets = data.targets[index]
         return Fold(features, dense, levels, encoding.n_levels, targets, weights, repeats)
 
-    def _with_ramps(self, fold: Fold) -> Fold:
+    def _with_ramps(self, fold: Fold, split: int | None) -> Fold:
         features, some = fold.features, sample_of(len(fold), _KNOT_ROWS)
         if self.given_ramps:
             assert features.scale is not None
             ramps = self.given_ramps.moved(1 / features.scale, -features.means / features.scale)
-        elif self.ramp_counts is not None and self.ramp_counts.any():
-            ramps = Ramps.fit(fold.dense[: len(fold)][some], fold.weights[some], self.ramp_counts)
+        elif (counts := self.ramp_counts) is not None and counts.any():
+            # The first split judged which inputs are idle by rows that a later one validates on.
+            if split and resolution.IDLE in counts:
+                total = int(counts.sum())
+                counts = resolution.filled_up(self._count_ramps(fold, total), total)
+            ramps = Ramps.fit(fold.dense[: len(fold)][some], fold.weights[some], counts)
         else:
             return fold
         return replace(fold, features=replace(features, ramps=ramps))

@@ -69,29 +69,40 @@ class _AdditiveFit(NamedTuple):
         return self.residuals + self.shares * (self.features[:, is_own] @ self.solution[is_own])
 
 
+def budget_for(n_rows: int) -> int:
+    """The most ramps in all."""
+    return min(MOST_IN_ALL, n_rows // ROWS_PER_RAMP)
+
+
 def ramp_counts(
-    inputs: Floats, is_number: Mask, targets: Floats, weights: Floats, n_rows: int
+    inputs: Floats, is_number: Mask, targets: Floats, weights: Floats, budget: int
 ) -> Indices:
-    """For standardised `inputs`, which are a sample of so many rows."""
+    """For a sample of standardised `inputs`."""
     ordered = np.sort(inputs, axis=0)
     room = (ordered[1:] > ordered[:-1]).sum(axis=0) * is_number
-    counts = _even_counts(room, _budget(n_rows))
+    counts = _even_counts(room, budget)
     has_many = np.count_nonzero(counts) >= _MANY_INPUTS
-    if not (has_many or _can_refine(counts, n_rows)):
+    if not (has_many or _can_refine(counts, budget)):
         return counts
     fit = _AdditiveFit.of(counts, inputs, targets, weights)
     if has_many:
         is_idle = (counts > 0) & ~_shows_effect(counts, inputs, fit)
         # A few may only act together with others, or be weak. Many crowd the rest out.
         if 2 * is_idle.sum() >= np.count_nonzero(counts) > is_idle.sum():
-            counts = _even_counts(room * ~is_idle, _budget(n_rows) - is_idle.sum()) + IDLE * is_idle
+            counts = _even_counts(room * ~is_idle, budget - is_idle.sum()) + IDLE * is_idle
             fit = _AdditiveFit.of(counts, inputs, targets, weights)
-    if not _can_refine(counts, n_rows):
+    if not _can_refine(counts, budget):
         return counts
-    return _refined(counts, inputs, room, _standardised(fit.residuals), n_rows)
+    return _refined(counts, inputs, room, _standardised(fit.residuals), budget)
 
 
-def _even_counts(room: Indices, budget: float) -> Indices:
+def filled_up(counts: Indices, total: int) -> Indices:
+    """With what they lack of `total` shared among the inputs that have the most."""
+    takers = np.resize(np.flatnonzero(counts == counts.max()), total - counts.sum())
+    return counts + np.bincount(takers, minlength=len(counts))
+
+
+def _even_counts(room: Indices, budget: int) -> Indices:
     """The same for every input, as far as it has distinct values. One with two needs none."""
     for most in range(USUAL_PER_INPUT, 1, -1):
         counts = np.where(room > 1, np.minimum(room, most), 0)
@@ -110,7 +121,7 @@ def _shows_effect(counts: Indices, inputs: Floats, fit: _AdditiveFit) -> Mask:
 
 
 def _refined(
-    counts: Indices, inputs: Floats, room: Indices, residuals: Floats, n_rows: int
+    counts: Indices, inputs: Floats, room: Indices, residuals: Floats, budget: int
 ) -> Indices:
     """Spend the rest of the budget where it explains most."""
     counts = counts.copy()
@@ -123,7 +134,7 @@ def _refined(
         for j, by_count in explained.items():
             for count, squares in by_count.items():
                 added, gain = count - counts[j], squares - by_count[counts[j]]
-                if added <= 0 or counts.sum() + added > _budget(n_rows):
+                if added <= 0 or counts.sum() + added > budget:
                     continue
                 if gain > max(_SIGNIFICANT * (2 * added) ** 0.5, _LEAST_GAIN * added * len(inputs)):
                     offers.append(_Refinement(gain / added, j, count))
@@ -132,12 +143,8 @@ def _refined(
         counts[max(offers).input] = max(offers).n_ramps
 
 
-def _can_refine(counts: Indices, n_rows: int) -> bool:
-    return bool(counts.any() and counts.sum() + counts.max() <= _budget(n_rows))
-
-
-def _budget(n_rows: int) -> float:
-    return min(MOST_IN_ALL, n_rows / ROWS_PER_RAMP)
+def _can_refine(counts: Indices, budget: int) -> bool:
+    return bool(counts.any() and counts.sum() + counts.max() <= budget)
 
 
 def _standardised(residuals: Floats) -> Floats:

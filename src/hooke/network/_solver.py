@@ -118,6 +118,17 @@ class NetworkSolver:
         selects = isinstance(self.penalty, InputSparsity) and self.first_pass is None
         return InputSelection(self.sources) if selects else Reweighting()
 
+    def _sources_in(self, fold: Fold) -> Indices:
+        """A later split may give its ramps to other inputs."""
+        plain, ramps = self.folds.encoding.sources, fold.features.ramps
+        return np.append(plain, plain[ramps.inputs]) if ramps and self.uses_ramps else plain
+
+    def _reweighting_in(self, fold: Fold) -> Reweighting:
+        usual, sources = self.reweighting, self._sources_in(fold)
+        if isinstance(usual, UnitReweighting) and not np.array_equal(sources, usual.sources):
+            return replace(usual, sources=sources)
+        return usual
+
     @property
     def _batched_rows(self) -> int:
         """Roughly, in all steps of a search and its final networks."""
@@ -163,9 +174,9 @@ class NetworkSolver:
             fold.cache[self.likelihood] = self.likelihood.scaling(fold.targets, fold.weights)
         return fold.cache[self.likelihood]
 
-    def _factors(self) -> list[Floats]:
+    def _factors(self, fold: Fold) -> list[Floats]:
         factors = [np.full((1, 1), factor) for factor in self.layer_factors]
-        factors[0] = factors[0] * self.column_factors[self.sources, None]
+        factors[0] = factors[0] * self.column_factors[self._sources_in(fold), None]
         if self.prior:
             factors = [f * p for f, p in zip(factors, self.prior.precisions, strict=True)]
         return factors
@@ -173,8 +184,8 @@ class NetworkSolver:
     def stiffness(self, fold: Fold) -> list[Floats]:
         """For each layer, what multiplies γ on the trained weights under L2."""
         if not self.in_user_units:
-            return self._factors()
-        pairs = zip(self._factors(), self._units(fold), strict=True)
+            return self._factors(fold)
+        pairs = zip(self._factors(fold), self._units(fold), strict=True)
         return [factor * unit**2 / self._deviance_unit(fold) for factor, unit in pairs]
 
     def _units(self, fold: Fold) -> list[Floats]:
@@ -211,10 +222,11 @@ class NetworkSolver:
                 held = np.concatenate([[], *mean.intercepts_[:-1]])
         strength = 1.0 if budget else gamma * self._per_gamma(fold)
         units = self._units(fold) if self.in_user_units else [None] * len(self.shapes)
-        factors = [strength * factor for factor in self._factors()]
+        factors = [strength * factor for factor in self._factors(fold)]
         if self.first_pass:
             factors[0] = factors[0] * self.first_pass[split][:, None]
-        if (is_connected := self.reweighting.connections(self.shapes[0][1], seed)) is not None:
+        is_connected = self._reweighting_in(fold).connections(self.shapes[0][1], seed)
+        if is_connected is not None:
             factors[0] = np.where(is_connected, factors[0], RIGID)
             network.coefs_[0][:] *= is_connected / np.sqrt(is_connected.mean())
         springs = [
@@ -252,7 +264,7 @@ class NetworkSolver:
     ) -> Run:
         firsts = [self.spec.network(state.parameters).coefs_[0] for state in deciding]
         relative = 1.0 if self.in_user_units else gamma / self.folds.validation.data.mean_weight
-        return self.reweighting.before(phase, start, run, firsts, relative)
+        return self._reweighting_in(run.fold).before(phase, start, run, firsts, relative)
 
     def _seed_of(self, job: Job) -> int:
         """Strengths share a seed, so that their curve is smooth.
