@@ -29,7 +29,7 @@ def _silu(z: Array) -> Array:
         return _tanh(half) * half + half
     value = np.negative(z)
     with np.errstate(over="ignore"):  # z / ∞ is the right limit
-        np.exp(value, out=value)
+        value = np.exp(value, out=value)
     value += 1
     return np.divide(z, value, out=value)
 
