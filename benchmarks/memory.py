@@ -1,6 +1,6 @@
 """Peak memory of one process that fits thousands of networks, each of a shape to compile anew.
 
-It takes most of an hour and has no peer, so all.py leaves it out.
+It takes about an hour and has no peer, so all.py leaves it out.
 """
 
 import resource
